@@ -1,0 +1,184 @@
+//! MULTI, EXEC and WATCH. A transaction runs at one instant and goes into one log record.
+
+use super::prelude::*;
+use crate::effect::{put_bytes, take_bytes};
+use crate::keyspace::footprint;
+use crate::limits::work;
+
+const CONTROL: &[Flags] = &[NO_SCRIPT, FAST, Flags::IMMEDIATE];
+
+#[rustfmt::skip]
+pub(super) static FAMILY: Family = Family { group: "transactions", category: Some("transaction"), title: "Transactions", commands: &[
+    command("multi", 1, multi).flags(CONTROL)
+        .summary("Starts queueing commands."),
+    command("exec", 1, exec).flags(&[NO_SCRIPT, Flags::IMMEDIATE])
+        .summary("Runs the queued commands, unless a watched key has changed."),
+    command("discard", 1, discard).flags(CONTROL)
+        .summary("Drops the queued commands."),
+    command("watch", -2, watch).flags(CONTROL).all_keys(Access::PEEK)
+        .summary("Makes the next EXEC depend on keys staying unchanged."),
+    command("unwatch", 1, unwatch).flags(&[NO_SCRIPT, FAST])
+        .summary("Forgets the watched keys."),
+]};
+
+#[derive(Default)]
+pub(crate) struct Transaction {
+    /// Each command with the number of its arguments.
+    commands: Vec<(&'static Command, usize)>,
+    /// The arguments of all of them, end to end.
+    arguments: Vec<u8>,
+    argument_count: usize,
+    /// A command was refused, so EXEC will be too.
+    doomed: bool,
+}
+
+impl std::fmt::Debug for Transaction {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_list().entries(self.commands.iter().map(|(queued, _)| queued.name)).finish()
+    }
+}
+
+impl Transaction {
+    pub(crate) fn len(&self) -> usize {
+        self.commands.len()
+    }
+
+    pub(crate) fn footprint(&self) -> usize {
+        self.arguments.len() + size_of_val(&*self.commands)
+    }
+
+    fn for_each(&self, mut visit: impl FnMut(&'static Command, Args<'_>)) {
+        let (mut rest, mut args) = (&self.arguments[..], Vec::new());
+        for &(command, count) in &self.commands {
+            args.clear();
+            args.extend((0..count).map(|_| take_bytes(&mut rest).expect("queued whole")));
+            visit(command, &args);
+        }
+    }
+
+    /// Refuses, before anything is written, a transaction whose new data will not fit.
+    fn admit(&self, cx: &mut Call<'_>) -> Result {
+        const MOST_OVERHEAD_PER_KEY: usize = 128;
+        let at_most = self.arguments.len() + self.argument_count * MOST_OVERHEAD_PER_KEY;
+        if cx.keys.memory.fits_under_cap(at_most) {
+            return Ok(());
+        }
+        let (mut db, mut grown, mut freed, mut peak) = (cx.db, 0, 0, 0);
+        self.for_each(|command, args| {
+            if command.name == "select" {
+                db = database(args[1]).unwrap_or(db);
+            }
+            let key_count = command.keys_in(args).count().max(1);
+            let bytes_per_key = args[1..].iter().map(|arg| arg.len()).sum::<usize>() / key_count;
+            for (key, access) in command.keys_in(args) {
+                let held = cx.keys.find(db, key).get().map_or(0, |entry| entry.footprint());
+                if command.flags.contains(GROWS) {
+                    grown += footprint(0, bytes_per_key).saturating_sub(held);
+                } else if access == Access::REMOVE {
+                    freed += held;
+                }
+            }
+            peak = grown.saturating_sub(freed).max(peak);
+        });
+        cx.keys.admit(peak)
+    }
+}
+
+/// Takes a command from a client that has sent MULTI.
+pub(crate) fn offer(cx: &mut Call<'_>, command: &'static Command, args: Args<'_>) {
+    if command.flags.contains(Flags::IMMEDIATE) {
+        return cx.run(command, args);
+    }
+    if command.flags.contains(Flags::NO_MULTI) {
+        return reject(cx, args, Error::fixed("ERR Command not allowed inside a transaction"));
+    }
+    if let Some(transaction) = cx.session().transaction.as_mut().filter(|open| !open.doomed) {
+        transaction.commands.push((command, args.len()));
+        transaction.argument_count += args.len();
+        args.iter().for_each(|arg| put_bytes(&mut transaction.arguments, arg));
+    }
+    cx.out.status("QUEUED");
+}
+
+/// Refuses a request before it has run, which also dooms any open transaction.
+#[cold]
+pub(crate) fn reject(cx: &mut Call<'_>, args: Args<'_>, mut error: Error) {
+    if args[0].eq_ignore_ascii_case(b"exec") {
+        abandon(cx);
+        error = aborted_by(&error);
+    } else if let Some(transaction) = &mut cx.session().transaction {
+        transaction.doomed = true;
+    }
+    cx.out.error(error.text());
+}
+
+fn aborted_by(cause: &Error) -> Error {
+    let cause = cause.text().strip_prefix(b"ERR ").unwrap_or(cause.text());
+    Error::new([b"EXECABORT Transaction discarded because of: ", cause].concat())
+}
+
+/// Drops any open transaction and all watches.
+pub(super) fn abandon(cx: &mut Call<'_>) {
+    let session = &mut cx.host.sessions[cx.client];
+    session.transaction = None;
+    session.unwatch(cx.keys);
+}
+
+fn multi(cx: &mut Call<'_>, _: Args<'_>) -> Result {
+    if cx.session().transaction.is_some() {
+        return Err(Error::fixed("ERR MULTI calls can not be nested"));
+    }
+    cx.session().transaction = Some(Transaction::default());
+    cx.out.ok();
+    Ok(())
+}
+
+fn exec(cx: &mut Call<'_>, _: Args<'_>) -> Result {
+    let session = &mut cx.host.sessions[cx.client];
+    let transaction = session.transaction.take().ok_or(Error::fixed("ERR EXEC without MULTI"))?;
+    cx.keys.memory.begin_compound();
+    let watched_key_changed = session.unwatch(cx.keys);
+    if transaction.doomed {
+        return Err(Error::fixed("EXECABORT Transaction discarded because of previous errors."));
+    }
+    if watched_key_changed {
+        cx.out.null_array();
+        return Ok(());
+    }
+    transaction.admit(cx).map_err(|error| aborted_by(&error))?;
+
+    cx.nested = true;
+    cx.out.array(transaction.len());
+    transaction.for_each(|command, args| {
+        let bytes: usize = args.iter().map(|arg| arg.len()).sum();
+        cx.keys.meter.extend_budget(work::QUEUED_ALLOWANCE + bytes as u64);
+        cx.keys.meter.charge(work::COMMAND);
+        cx.run(command, args);
+    });
+    Ok(())
+}
+
+fn discard(cx: &mut Call<'_>, _: Args<'_>) -> Result {
+    if cx.session().transaction.is_none() {
+        return Err(Error::fixed("ERR DISCARD without MULTI"));
+    }
+    abandon(cx);
+    cx.out.ok();
+    Ok(())
+}
+
+fn watch(cx: &mut Call<'_>, args: Args<'_>) -> Result {
+    let session = &mut cx.host.sessions[cx.client];
+    if session.transaction.is_some() {
+        return Err(Error::fixed("ERR WATCH inside MULTI is not allowed"));
+    }
+    args[1..].iter().for_each(|key| session.watch(cx.keys, cx.db, key));
+    cx.out.ok();
+    Ok(())
+}
+
+fn unwatch(cx: &mut Call<'_>, _: Args<'_>) -> Result {
+    cx.host.sessions[cx.client].unwatch(cx.keys);
+    cx.out.ok();
+    Ok(())
+}

@@ -1,0 +1,162 @@
+//! What the engine knows about each connected client.
+
+use std::collections::BTreeMap;
+use std::ops::{Index, IndexMut};
+
+use slab::Slab;
+
+use crate::commands::transaction::Transaction;
+use crate::keyspace::{DbId, Keyspace};
+use crate::time::ServerTime;
+
+/// Names a connected client. The number is small and is reused after a disconnect.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ClientKey(pub usize);
+
+/// The two ends of a connection, as CLIENT LIST shows them.
+#[derive(Debug, Clone, Default)]
+pub struct Peer {
+    pub address: String,
+    pub local_address: String,
+    pub is_unix: bool,
+}
+
+/// The state of CLIENT REPLY.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Replies {
+    #[default]
+    On,
+    Off,
+    SkipNext,
+}
+
+/// What RESET puts back.
+#[derive(Debug, Default)]
+pub(crate) struct Preferences {
+    pub name: String,
+    pub db: DbId,
+    pub replies: Replies,
+    pub no_evict: bool,
+    pub no_touch: bool,
+}
+
+#[derive(Debug)]
+pub(crate) struct Session {
+    /// Never reused.
+    pub id: u64,
+    pub peer: Peer,
+    pub preferences: Preferences,
+    pub protocol: leasehold_resp::Protocol,
+    pub library: String,
+    pub library_version: String,
+    pub connected_at: ServerTime,
+    pub active_at: ServerTime,
+    pub last_command: &'static str,
+    pub transaction: Option<Transaction>,
+    pub blocked: Option<Blocked>,
+    /// The bytes in its connection's buffers, as last reported.
+    pub buffered: usize,
+    /// The version that each watched key had when it was watched.
+    watched: BTreeMap<(DbId, Box<[u8]>), u64>,
+    watched_bytes: usize,
+}
+
+/// A command that waits.
+#[derive(Debug)]
+pub(crate) struct Blocked {
+    pub until: ServerTime,
+    /// The encoded reply to give when the time is up.
+    pub reply: Vec<u8>,
+}
+
+impl Session {
+    pub(crate) fn watch(&mut self, keys: &mut Keyspace, db: DbId, key: &[u8]) {
+        const OVERHEAD: usize = 128;
+        // Looking the key up removes it if it has lapsed, which must not count as a change later.
+        keys.find(db, key);
+        self.watched.entry((db, key.into())).or_insert_with(|| {
+            self.watched_bytes += 2 * key.len() + OVERHEAD;
+            keys.watches.add(db, key)
+        });
+    }
+
+    /// Forgets every watched key, and tells whether any has changed or lapsed.
+    pub(crate) fn unwatch(&mut self, keys: &mut Keyspace) -> bool {
+        self.watched_bytes = 0;
+        std::mem::take(&mut self.watched).into_iter().fold(
+            false,
+            |changed, ((db, key), version)| {
+                keys.find(db, &key);
+                changed | (keys.watches.remove(db, &key) != version)
+            },
+        )
+    }
+
+    pub(crate) fn watched_keys(&self) -> usize {
+        self.watched.len()
+    }
+
+    /// The memory that this client makes the engine hold.
+    #[inline]
+    pub(crate) fn footprint(&self) -> usize {
+        let names = self.preferences.name.len() + self.library.len() + self.library_version.len();
+        names + self.watched_bytes + self.transaction.as_ref().map_or(0, Transaction::footprint)
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Sessions {
+    slab: Slab<Session>,
+    /// Also the latest id given out.
+    pub total_connected: u64,
+}
+
+impl Sessions {
+    pub(crate) fn connect(&mut self, peer: Peer, now: ServerTime) -> ClientKey {
+        self.total_connected += 1;
+        ClientKey(self.slab.insert(Session {
+            id: self.total_connected,
+            peer,
+            preferences: Preferences::default(),
+            protocol: Default::default(),
+            library: String::new(),
+            library_version: String::new(),
+            connected_at: now,
+            active_at: now,
+            last_command: "NULL",
+            transaction: None,
+            blocked: None,
+            buffered: 0,
+            watched: BTreeMap::new(),
+            watched_bytes: 0,
+        }))
+    }
+
+    pub(crate) fn remove(&mut self, client: ClientKey) {
+        self.slab.remove(client.0);
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.slab.len()
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (ClientKey, &Session)> {
+        self.slab.iter().map(|(key, session)| (ClientKey(key), session))
+    }
+}
+
+impl Index<ClientKey> for Sessions {
+    type Output = Session;
+
+    #[inline]
+    fn index(&self, client: ClientKey) -> &Session {
+        &self.slab[client.0]
+    }
+}
+
+impl IndexMut<ClientKey> for Sessions {
+    #[inline]
+    fn index_mut(&mut self, client: ClientKey) -> &mut Session {
+        &mut self.slab[client.0]
+    }
+}

@@ -1,0 +1,243 @@
+//! One client's buffers, and a turn's worth of running its requests.
+
+use std::collections::VecDeque;
+
+use leasehold_engine::{ClientKey, Engine, Flow};
+use leasehold_resp::{Parsed, RequestParser, Writer};
+
+use crate::record::Seq;
+
+/// The work that one client may start in a turn: about a third of a millisecond.
+pub(crate) const SLICE_WORK: u64 = 300_000;
+/// Unsent replies beyond this may pause a client's requests.
+const OUTPUT_BACKLOG_BYTES: usize = 1 << 20;
+/// What an idle connection keeps of its output buffer.
+const KEPT_BYTES: usize = 4 << 10;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum State {
+    /// Every whole request has been run.
+    Idle,
+    /// Has requests left, and a place in the node's queue.
+    Queued,
+    /// Is not reading its replies. Its input is still read, since many clients send a whole
+    /// pipeline before they read.
+    Backlogged,
+    /// Waits in a command.
+    Blocked,
+    /// Runs nothing more, and closes once its replies are sent.
+    Closing,
+}
+
+#[derive(Debug)]
+pub(crate) struct Connection {
+    pub state: State,
+    /// The peer has shut down its sending side.
+    pub input_ended: bool,
+    /// Its last turn overran badly, so it takes its next behind the other clients.
+    pub is_costly: bool,
+    /// It is in the node's list of connections with output.
+    pub is_listed: bool,
+    /// The memory that the node has counted for it.
+    pub counted_bytes: usize,
+    parser: RequestParser,
+    input: Vec<u8>,
+    consumed: usize,
+    output: Writer,
+    /// `output[sent..released]` may be written to the socket.
+    sent: usize,
+    released: usize,
+    /// The end of the replies that wait for each record, oldest first.
+    held: VecDeque<(Seq, usize)>,
+}
+
+impl Connection {
+    pub fn new(max_output: usize) -> Self {
+        Self {
+            state: State::Idle,
+            input_ended: false,
+            is_costly: false,
+            is_listed: false,
+            counted_bytes: 0,
+            parser: RequestParser::default(),
+            input: Vec::new(),
+            consumed: 0,
+            output: Writer::with_limit(max_output),
+            sent: 0,
+            released: 0,
+            held: VecDeque::new(),
+        }
+    }
+
+    #[inline]
+    pub fn buffered_bytes(&self) -> usize {
+        self.input.len() + self.output.bytes().len()
+    }
+
+    pub fn stash(&mut self, bytes: &[u8]) {
+        if self.state != State::Closing {
+            self.input.extend_from_slice(bytes);
+        }
+    }
+
+    /// Runs requests from what was stashed and then `fresh`, and returns the work done.
+    #[inline]
+    pub fn serve(&mut self, engine: &mut Engine, client: ClientKey, fresh: &[u8]) -> u64 {
+        if self.input.is_empty() {
+            // The usual case: the requests are whole, and run from the socket's buffer uncopied.
+            let (consumed, work) = self.run(engine, client, fresh);
+            self.stash(&fresh[consumed..]);
+            return work;
+        }
+        self.stash(fresh);
+        let mut input = std::mem::take(&mut self.input);
+        let (consumed, work) = self.run(engine, client, &input[self.consumed..]);
+        self.consumed += consumed;
+        self.consumed -= discard_front(&mut input, self.consumed, 0);
+        self.input = input;
+        work
+    }
+
+    #[inline]
+    fn run(&mut self, engine: &mut Engine, client: ClientKey, input: &[u8]) -> (usize, u64) {
+        let (mut rest, mut work, mut args) = (input, 0, Vec::with_capacity(8));
+        self.state = loop {
+            if self.is_backlogged(rest.len()) {
+                break State::Backlogged;
+            }
+            if work >= SLICE_WORK && !rest.is_empty() {
+                break State::Queued;
+            }
+            let reply_start = self.output.bytes().len();
+            let (len, flow) = match self.parser.parse(rest, &mut args) {
+                Ok(Parsed::Array { len }) => (len, self.execute(engine, client, &args, &mut work)),
+                Ok(Parsed::Inline { len, words }) => {
+                    let args: Vec<_> = words.iter().map(Vec::as_slice).collect();
+                    (len, self.execute(engine, client, &args, &mut work))
+                }
+                Ok(Parsed::Incomplete) if self.input_ended => break State::Closing,
+                Ok(Parsed::Incomplete) => break State::Idle,
+                Err(error) => {
+                    self.output.error(format!("ERR Protocol error: {error}"));
+                    break State::Closing;
+                }
+            };
+            rest = &rest[len..];
+            work += len as u64 / 4;
+            if self.output.overflowed() {
+                self.output.truncate(reply_start);
+                self.output.error("ERR the command ran, but its reply is over max-client-memory");
+                break State::Closing;
+            }
+            match flow {
+                Flow::Continue => {}
+                Flow::Block => break State::Blocked,
+                Flow::Close => break State::Closing,
+            }
+        };
+        (input.len() - rest.len(), work)
+    }
+
+    #[inline]
+    fn execute(
+        &mut self,
+        engine: &mut Engine,
+        client: ClientKey,
+        args: &[&[u8]],
+        work: &mut u64,
+    ) -> Flow {
+        if args.is_empty() {
+            return Flow::Continue;
+        }
+        let flow = engine.execute(client, args, &mut self.output);
+        *work += engine.work_done();
+        flow
+    }
+
+    /// Requests pause only while their replies are the larger pile. Short replies to long requests
+    /// take less memory than the requests would.
+    #[inline]
+    fn is_backlogged(&self, unrun_bytes: usize) -> bool {
+        self.output.bytes().len() - self.sent > OUTPUT_BACKLOG_BYTES.max(unrun_bytes)
+    }
+
+    /// Whether a backlogged connection can go on.
+    pub fn has_caught_up(&self) -> bool {
+        self.state == State::Backlogged && !self.is_backlogged(self.input.len() - self.consumed)
+    }
+
+    /// Adds a reply that was made outside this connection's turn.
+    pub fn push_reply(&mut self, reply: &[u8]) {
+        self.output.bytes_mut().extend_from_slice(reply);
+    }
+
+    /// Gives up the buffers, and leaves `error` as a last word if it cannot be taken for the reply
+    /// to an earlier request.
+    pub fn abort(&mut self, error: Option<&str>) {
+        let is_in_step = self.sent == self.output.bytes().len();
+        let Self { counted_bytes, is_listed, .. } = *self;
+        *self = Self { state: State::Closing, counted_bytes, is_listed, ..Self::new(usize::MAX) };
+        if let Some(error) = error.filter(|_| is_in_step) {
+            self.output.error(error);
+        }
+    }
+
+    /// Holds the new replies for `barrier`, or releases them if there is none. Tells whether this
+    /// is the first time that the connection waits for that record.
+    #[inline]
+    pub fn hold(&mut self, barrier: Option<Seq>) -> bool {
+        let end = self.output.bytes().len();
+        match (barrier, self.held.back_mut()) {
+            (None, _) => self.released = end,
+            (_, None) if end == self.released => {}
+            (_, Some((_, held_end))) if end == *held_end => {}
+            (Some(seq), Some((held_seq, held_end))) if seq == *held_seq => *held_end = end,
+            (Some(seq), _) => {
+                self.held.push_back((seq, end));
+                return true;
+            }
+        }
+        false
+    }
+
+    #[inline]
+    pub fn release(&mut self, committed: Seq) {
+        while let Some((_, end)) = self.held.pop_front_if(|(seq, _)| *seq <= committed) {
+            self.released = end;
+        }
+    }
+
+    #[inline]
+    pub fn sendable(&self) -> &[u8] {
+        &self.output.bytes()[self.sent..self.released]
+    }
+
+    #[inline]
+    pub fn mark_sent(&mut self, len: usize) {
+        self.sent += len;
+        assert!(self.sent <= self.released, "only released bytes are sent");
+        let dropped = discard_front(self.output.bytes_mut(), self.sent, KEPT_BYTES);
+        self.sent -= dropped;
+        self.released -= dropped;
+        self.held.iter_mut().for_each(|(_, end)| *end -= dropped);
+    }
+
+    #[inline]
+    pub fn is_finished(&self) -> bool {
+        self.state == State::Closing && self.sent == self.output.bytes().len()
+    }
+}
+
+/// Drops the first `used` bytes once they are half the buffer, which keeps the copying linear.
+/// Returns how many were dropped.
+#[inline]
+fn discard_front(buffer: &mut Vec<u8>, used: usize, kept_capacity: usize) -> usize {
+    if used < buffer.len() - used {
+        return 0;
+    }
+    buffer.drain(..used);
+    if buffer.capacity() > kept_capacity.max(4 * buffer.len()) {
+        buffer.shrink_to(kept_capacity.max(2 * buffer.len()));
+    }
+    used
+}

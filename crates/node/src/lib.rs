@@ -1,0 +1,17 @@
+//! One Leasehold node without its I/O: connections, the commit gate, server time and log records.
+//!
+//! `handle_` methods take an event in and `poll_` methods take work out. Every event carries a
+//! clock reading, so the same code runs under the real event loop and under a seeded test.
+
+mod clock;
+mod connection;
+mod gate;
+mod node;
+mod record;
+mod recovery;
+mod snapshot;
+
+pub use clock::{BootId, Reading};
+pub use node::{Node, Output};
+pub use record::{LogEvent, LogRequest, Record, Seq, Term};
+pub use recovery::{Recovery, ReplayError, Startup};

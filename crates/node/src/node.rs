@@ -1,0 +1,392 @@
+//! A serving node.
+//!
+//! One turn of its driver: `handle_` whatever the sockets and the log have reported, call
+//! `handle_turn`, drain `poll_log` and `poll_output`, and sleep for at most `timeout`.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use leasehold_engine::{ClientKey, Engine, Event, Peer, ServerTime};
+
+use crate::clock::{Clock, Reading};
+use crate::connection::{Connection, SLICE_WORK, State};
+use crate::gate::Gate;
+use crate::record::{Header, LogEvent, LogRequest, Record, Seq, Term};
+use crate::snapshot::Snapshotter;
+
+/// Once the open record is this large, no more commands run until it can be sealed.
+const OPEN_RECORD_BYTES: usize = 4 << 20;
+/// The work that queued clients may start in one turn, before new requests are looked at again.
+const QUEUE_WORK: u64 = 4 * SLICE_WORK;
+/// A turn that takes this much marks its client as costly.
+const COSTLY_WORK: u64 = 100 * SLICE_WORK;
+/// The clocks are read at least this often, so that a wall-clock step is logged promptly.
+const LONGEST_SLEEP: Duration = Duration::from_millis(500);
+
+/// What to do with a connection's socket.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Output<'a> {
+    /// Write these bytes, and report how many went with `handle_sent`.
+    Send(&'a [u8]),
+    /// Close it, and report that with `handle_disconnect`.
+    Close,
+    Nothing,
+}
+
+pub struct Node {
+    engine: Engine,
+    clock: Clock,
+    gate: Gate,
+    snapshotter: Snapshotter,
+    /// Indexed by client key.
+    connections: Vec<Option<Connection>>,
+    /// Connections in `State::Queued`, in the order of their turns.
+    queue: VecDeque<ClientKey>,
+    /// Connections that may have output.
+    listed: VecDeque<ClientKey>,
+    /// The work that commands have done since the last `handle_turn`.
+    turn_work: u64,
+    /// The work that the snapshot may still do in this turn.
+    snapshot_work: u64,
+    stopping: bool,
+}
+
+impl Node {
+    pub(crate) fn new(engine: Engine, clock: Clock, term: Term, last: Seq) -> Self {
+        let mut gate = Gate::new(term, last);
+        if engine.settings().durable {
+            // The first record overwrites any torn tail, and stores the new clock anchor.
+            gate.need_open_record();
+        }
+        Self {
+            engine,
+            clock,
+            gate,
+            snapshotter: Snapshotter::default(),
+            connections: Vec::new(),
+            queue: VecDeque::new(),
+            listed: VecDeque::new(),
+            turn_work: 0,
+            snapshot_work: 0,
+            stopping: false,
+        }
+    }
+
+    pub fn engine(&self) -> &Engine {
+        &self.engine
+    }
+
+    /// Changes the size of a snapshot's chunks, so that a test can make few keys take many turns.
+    pub fn set_snapshot_chunk_bytes(&mut self, bytes: usize) {
+        self.snapshotter.chunk_bytes = bytes;
+    }
+
+    /// Admits a connection, or returns the reply with which to turn it away.
+    pub fn handle_connect(&mut self, peer: Peer, now: Reading) -> Result<ClientKey, &'static [u8]> {
+        if self.engine.client_count() >= self.engine.settings().max_clients {
+            self.engine.counters().rejected_connections += 1;
+            return Err(b"-ERR max number of clients reached\r\n");
+        }
+        self.advance(now);
+        let client = self.engine.connect(peer);
+        self.connections.resize_with(self.connections.len().max(client.0 + 1), || None);
+        self.connections[client.0] =
+            Some(Connection::new(self.engine.settings().max_client_memory));
+        Ok(client)
+    }
+
+    /// Whether to read from this client now. If not, ask again after the next `handle_turn`.
+    #[inline]
+    pub fn wants_input(&self, client: ClientKey) -> bool {
+        self.connection(client).is_some_and(|connection| connection.state != State::Queued)
+    }
+
+    /// Takes bytes from a client. Read the clocks after the socket: an earlier time would start a
+    /// lease before its request was sent.
+    pub fn handle_input(&mut self, client: ClientKey, bytes: &[u8], now: Reading) {
+        self.advance(now);
+        self.engine.counters().bytes_in += bytes.len() as u64;
+        let may_run = self.may_run();
+        let connection = live(&mut self.connections, client);
+        if connection.state == State::Idle && may_run && !connection.is_costly {
+            return self.serve(client, bytes);
+        }
+        connection.stash(bytes);
+        if connection.state == State::Idle || connection.has_caught_up() {
+            self.enqueue(client);
+        }
+        self.account(client);
+    }
+
+    /// The client has shut down its sending side. What it sent before still runs.
+    pub fn handle_end_of_input(&mut self, client: ClientKey) {
+        let connection = live(&mut self.connections, client);
+        connection.input_ended = true;
+        if matches!(connection.state, State::Idle | State::Blocked) {
+            connection.state = State::Closing;
+            self.list(client);
+        }
+    }
+
+    pub fn handle_disconnect(&mut self, client: ClientKey) {
+        let connection = self.connections[client.0].take().expect("it was connected");
+        if connection.state == State::Queued {
+            self.queue.retain(|queued| *queued != client);
+        }
+        self.engine.counters().client_memory -= connection.counted_bytes;
+        self.engine.disconnect(client);
+    }
+
+    pub fn handle_log(&mut self, event: LogEvent) {
+        let LogEvent::Committed(seq) = event else {
+            return self.snapshotter.handle(event, &mut self.engine);
+        };
+        self.gate.commit(seq);
+        while let Some(client) = self.gate.pop_released() {
+            if let Some(connection) = &mut self.connections[client.0] {
+                connection.release(seq);
+                self.list(client);
+            }
+        }
+    }
+
+    /// Gives queued clients their turns, ends waits and frees lapsed keys. `now` is called before
+    /// each client, because the one before may have run long.
+    pub fn handle_turn(&mut self, mut now: impl FnMut() -> Reading) {
+        let limit = self.turn_work + QUEUE_WORK;
+        for _ in 0..self.queue.len() {
+            if !self.may_run() || self.turn_work >= limit {
+                break;
+            }
+            let Some(client) = self.queue.pop_front() else { break };
+            self.advance(now());
+            self.serve(client, &[]);
+        }
+        self.advance(now());
+        // Background work scales with the load, so that it keeps up with whatever creates it.
+        let budget = SLICE_WORK + std::mem::take(&mut self.turn_work).min(COSTLY_WORK);
+        self.snapshot_work = budget;
+        if self.may_run() && self.engine.maintenance_due() <= self.clock.now().server {
+            self.engine.maintain(budget);
+            self.take_events();
+        }
+    }
+
+    /// Stops running commands. Keep driving the node until `is_stopped`.
+    pub fn handle_shutdown(&mut self) {
+        self.stopping = true;
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.stopping
+    }
+
+    /// Whether a stopping node has logged everything.
+    pub fn is_stopped(&self) -> bool {
+        self.stopping && self.gate.is_settled() && self.engine.unlogged_bytes() == 0
+    }
+
+    pub fn poll_log(&mut self) -> Option<LogRequest> {
+        if self.stopping {
+            self.gate.vouch_at_once();
+        }
+        self.note_effects();
+        if self.gate.seal(self.clock.now().server).is_some() {
+            self.engine.counters().log_records += 1;
+            return Some(LogRequest::Append(Record::new(
+                self.header(),
+                self.engine.take_effects(),
+            )));
+        }
+        if self.stopping || self.snapshot_work == 0 {
+            return None;
+        }
+        self.snapshot_work = self.snapshot_work.saturating_sub(4 * SLICE_WORK);
+        let header = self.header();
+        self.snapshotter.poll(&mut self.engine, header, self.gate.committed)
+    }
+
+    /// A client whose `output` has changed.
+    #[inline]
+    pub fn poll_output(&mut self) -> Option<ClientKey> {
+        while let Some(client) = self.listed.pop_front() {
+            if let Some(connection) = &mut self.connections[client.0] {
+                connection.is_listed = false;
+                return Some(client);
+            }
+        }
+        None
+    }
+
+    #[inline]
+    pub fn output(&self, client: ClientKey) -> Output<'_> {
+        match self.connection(client) {
+            Some(connection) if connection.is_finished() => Output::Close,
+            Some(connection) if !connection.sendable().is_empty() => {
+                Output::Send(connection.sendable())
+            }
+            _ => Output::Nothing,
+        }
+    }
+
+    #[inline]
+    pub fn handle_sent(&mut self, client: ClientKey, len: usize) {
+        self.engine.counters().bytes_out += len as u64;
+        let connection = live(&mut self.connections, client);
+        connection.mark_sent(len);
+        if connection.has_caught_up() {
+            self.enqueue(client);
+        }
+        self.account(client);
+    }
+
+    /// How long the driver may sleep if nothing happens.
+    pub fn timeout(&self) -> Duration {
+        let may_run = self.may_run();
+        let has_snapshot_work = !self.stopping && self.snapshotter.is_ready(self.gate.committed);
+        if has_snapshot_work || (may_run && !self.queue.is_empty()) {
+            return Duration::ZERO;
+        }
+        let maintenance = if may_run { self.engine.maintenance_due() } else { ServerTime::NEVER };
+        let due = maintenance.min(self.gate.seal_due());
+        Duration::from_micros(self.clock.micros_until(due)).min(LONGEST_SLEEP)
+    }
+
+    #[inline]
+    fn connection(&self, client: ClientKey) -> Option<&Connection> {
+        self.connections.get(client.0)?.as_ref()
+    }
+
+    #[inline]
+    fn may_run(&self) -> bool {
+        !self.stopping && self.engine.unlogged_bytes() < OPEN_RECORD_BYTES
+    }
+
+    #[inline]
+    fn advance(&mut self, now: Reading) {
+        // After a reboot the downtime is told from the logged offset, so a step has to be logged.
+        if self.clock.advance(now) && self.engine.settings().durable {
+            self.gate.need_open_record();
+        }
+        self.engine.set_time(self.clock.now());
+    }
+
+    #[inline]
+    fn note_effects(&mut self) {
+        if self.engine.unlogged_bytes() > 0 {
+            self.gate.need_open_record();
+        }
+    }
+
+    fn header(&self) -> Header {
+        let (term, seq) = (self.gate.term, self.gate.sealed);
+        Header { term, seq, last_fence: self.engine.last_fence(), anchor: self.clock.anchor() }
+    }
+
+    #[inline]
+    fn serve(&mut self, client: ClientKey, fresh: &[u8]) {
+        let connection = live(&mut self.connections, client);
+        let work = connection.serve(&mut self.engine, client, fresh);
+        connection.is_costly = work >= COSTLY_WORK;
+        self.turn_work += work;
+        match connection.state {
+            State::Queued => self.queue.push_back(client),
+            State::Blocked if connection.input_ended => connection.state = State::Closing,
+            _ => {}
+        }
+        self.hold_replies(client);
+        self.take_events();
+        self.account(client);
+    }
+
+    /// Puts a client's new replies behind the gate. Nothing else makes output sendable.
+    #[inline]
+    fn hold_replies(&mut self, client: ClientKey) {
+        self.note_effects();
+        let (barrier, connection) = (self.gate.barrier(), live(&mut self.connections, client));
+        if let (true, Some(seq)) = (connection.hold(barrier), barrier) {
+            self.gate.wait(seq, client);
+        }
+        if barrier.is_none() || connection.is_finished() {
+            self.list(client);
+        }
+    }
+
+    #[inline]
+    fn take_events(&mut self) {
+        while let Some(event) = self.engine.poll_event() {
+            match event {
+                Event::Unblocked { client, reply } => {
+                    let connection = live(&mut self.connections, client);
+                    if connection.state == State::Blocked {
+                        connection.push_reply(&reply);
+                        self.enqueue(client);
+                        self.hold_replies(client);
+                    }
+                }
+                Event::Killed(client) => self.abort(client, None),
+                Event::Shutdown => self.stopping = true,
+            }
+        }
+    }
+
+    fn enqueue(&mut self, client: ClientKey) {
+        live(&mut self.connections, client).state = State::Queued;
+        self.queue.push_back(client);
+    }
+
+    #[inline]
+    fn list(&mut self, client: ClientKey) {
+        if !std::mem::replace(&mut live(&mut self.connections, client).is_listed, true) {
+            self.listed.push_back(client);
+        }
+    }
+
+    fn abort(&mut self, client: ClientKey, error: Option<&str>) {
+        let connection = live(&mut self.connections, client);
+        if connection.state == State::Queued {
+            self.queue.retain(|queued| *queued != client);
+        }
+        connection.abort(error);
+        self.engine.abandon(client);
+        self.recount(client);
+        self.hold_replies(client);
+    }
+
+    /// Counts a client's memory again, and closes the largest holders while there is too much.
+    #[inline]
+    fn account(&mut self, client: ClientKey) {
+        self.recount(client);
+        while self.engine.counters().client_memory > self.engine.settings().max_client_memory
+            && self.evict_largest()
+        {}
+    }
+
+    #[inline]
+    fn recount(&mut self, client: ClientKey) {
+        let connection = live(&mut self.connections, client);
+        let bytes = self.engine.measure_client(client, connection.buffered_bytes());
+        let total = &mut self.engine.counters().client_memory;
+        *total = *total + bytes - std::mem::replace(&mut connection.counted_bytes, bytes);
+    }
+
+    #[cold]
+    fn evict_largest(&mut self) -> bool {
+        /// Closing a client that holds less would free nothing worth having.
+        const NEGLIGIBLE_BYTES: usize = 256;
+        let holders = self.connections.iter().enumerate().filter_map(|(key, connection)| {
+            let bytes = connection.as_ref()?.counted_bytes;
+            let client = ClientKey(key);
+            (bytes > NEGLIGIBLE_BYTES).then(|| (!self.engine.is_no_evict(client), bytes, client))
+        });
+        let Some((_, _, client)) = holders.max() else { return false };
+        self.engine.counters().evicted_clients += 1;
+        self.abort(client, Some("ERR closed for holding too much memory; see max-client-memory"));
+        true
+    }
+}
+
+#[inline]
+fn live(connections: &mut [Option<Connection>], client: ClientKey) -> &mut Connection {
+    connections[client.0].as_mut().expect("the client is connected")
+}

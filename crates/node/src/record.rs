@@ -1,0 +1,89 @@
+//! The seam to the log: records and requests out, events in. Nothing here knows about files.
+
+use leasehold_engine::Fence;
+
+use crate::clock::{Anchor, BootId};
+
+/// The number of a record. Each is one more than the last.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Seq(pub u64);
+
+impl Seq {
+    pub(crate) fn next(self) -> Self {
+        Self(self.0 + 1)
+    }
+}
+
+/// A period under one leader. A single node begins a new one at each start.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Term(pub u64);
+
+#[derive(Debug)]
+pub enum LogRequest {
+    Append(Record),
+    /// A piece of the snapshot under way. Answer with `ChunkWritten`.
+    WriteChunk(Record),
+    /// The snapshot is complete. Every record up to `through` has committed.
+    PublishSnapshot {
+        after: Seq,
+        through: Seq,
+    },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum LogEvent {
+    /// This record, and all before it, will survive.
+    Committed(Seq),
+    SnapshotDue,
+    ChunkWritten,
+    SnapshotPublished,
+}
+
+const HEADER_BYTES: usize = 64;
+
+/// The effects of any number of commands, under a header that stands on its own.
+#[derive(Debug)]
+pub struct Record {
+    pub seq: Seq,
+    header: [u8; HEADER_BYTES],
+    effects: Vec<u8>,
+}
+
+impl Record {
+    pub(crate) fn new(header: Header, effects: Vec<u8>) -> Self {
+        Self { seq: header.seq, header: header.encode(), effects }
+    }
+
+    /// The bytes to store, end to end.
+    pub fn parts(&self) -> [&[u8]; 2] {
+        [&self.header, &self.effects]
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Header {
+    pub term: Term,
+    pub seq: Seq,
+    pub last_fence: Fence,
+    pub anchor: Anchor,
+}
+
+impl Header {
+    fn encode(self) -> [u8; HEADER_BYTES] {
+        let Anchor { server_micros, boot, boot_micros, wall_offset } = self.anchor;
+        let (term, seq, fence) = (self.term.0, self.seq.0, self.last_fence.0);
+        let (low, high) = (boot.0 as u64, (boot.0 >> 64) as u64);
+        let words = [term, seq, fence, server_micros, wall_offset as u64, boot_micros, low, high];
+        words.map(u64::to_le_bytes).as_flattened().try_into().expect("eight words")
+    }
+
+    /// Splits a stored record into its header and its effects.
+    pub fn decode(record: &[u8]) -> Option<(Self, &[u8])> {
+        let (header, effects) = record.split_first_chunk::<HEADER_BYTES>()?;
+        let [term, seq, fence, server_micros, wall_offset, boot_micros, low, high] =
+            std::array::from_fn(|at| u64::from_le_bytes(header.as_chunks().0[at]));
+        let boot = BootId(u128::from(high) << 64 | u128::from(low));
+        let anchor = Anchor { server_micros, boot, boot_micros, wall_offset: wall_offset as i64 };
+        Some((Self { term: Term(term), seq: Seq(seq), last_fence: Fence(fence), anchor }, effects))
+    }
+}

@@ -1,0 +1,62 @@
+//! A node before it serves. It has no connections, so nothing can be answered from partial state.
+
+use std::time::Duration;
+
+use leasehold_engine::{Engine, Fence, UnreadableEffect};
+
+use crate::clock::{BootId, Clock, Reading};
+use crate::node::Node;
+use crate::record::{Header, Seq, Term};
+
+pub struct Recovery {
+    engine: Engine,
+    newest: Option<Header>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ReplayError {
+    #[error("a record is too short for its header")]
+    Truncated,
+    #[error("record {found} stands where record {expected} should")]
+    OutOfOrder { found: u64, expected: u64 },
+    #[error(transparent)]
+    Effect(#[from] UnreadableEffect),
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Startup {
+    /// The number of the last record in the log.
+    pub last: Seq,
+    pub boot: BootId,
+    pub now: Reading,
+    /// How far the wall clock may have run ahead over a reboot.
+    pub clock_skew: Duration,
+}
+
+impl Recovery {
+    pub fn new(engine: Engine) -> Self {
+        Self { engine, newest: None }
+    }
+
+    /// Applies a snapshot chunk, or the record that the log numbers `seq`.
+    pub fn replay(&mut self, seq: Option<Seq>, record: &[u8]) -> Result<(), ReplayError> {
+        let (header, effects) = Header::decode(record).ok_or(ReplayError::Truncated)?;
+        if let Some(Seq(expected)) = seq.filter(|seq| *seq != header.seq) {
+            return Err(ReplayError::OutOfOrder { found: header.seq.0, expected });
+        }
+        self.engine.replay(effects)?;
+        self.newest = Some(header);
+        Ok(())
+    }
+
+    pub fn finish(mut self, startup: Startup) -> Node {
+        let Startup { last, boot, now, clock_skew } = startup;
+        let anchor = self.newest.map(|header| header.anchor);
+        let clock = Clock::resume(anchor, boot, now, clock_skew.as_micros() as u64);
+        // With no past to go by, the wall clock is the best bound on the fences given out before.
+        let first_fence = Fence(now.wall_micros.clamp(0, 1 << 52) as u64);
+        self.engine.start(clock.now(), self.newest.map_or(first_fence, |header| header.last_fence));
+        let term = Term(self.newest.map_or(0, |header| header.term.0) + 1);
+        Node::new(self.engine, clock, term, last)
+    }
+}

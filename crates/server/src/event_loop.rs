@@ -1,0 +1,245 @@
+//! The one loop that moves bytes between the sockets, the node and the storage threads.
+
+use std::collections::VecDeque;
+use std::io::{self, ErrorKind};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use leasehold_engine::ClientKey;
+use leasehold_node::{Node, Output};
+use mio::{Events, Interest, Poll, Token};
+
+use crate::listener::{Listener, Stream};
+use crate::machine::read_clocks;
+use crate::storage::Threads;
+
+pub(crate) const WAKER: Token = Token(usize::MAX);
+const LISTENERS: Token = Token(usize::MAX - 1);
+
+/// The most that is read from one client in a turn.
+const READ_BYTES: usize = 64 << 10;
+/// The most that is written to one client in a turn.
+const WRITE_BYTES: usize = 1 << 20;
+const ACCEPTS_PER_TURN: usize = 256;
+/// How long a stopping server lets clients read the replies that it owes them.
+const FAREWELL: Duration = Duration::from_secs(1);
+
+struct Socket {
+    stream: Box<dyn Stream>,
+    /// It is in the list of sockets that may have input.
+    is_unread: bool,
+    /// The peer has hung up, so a short read does not mean that there is nothing more to learn.
+    has_hung_up: bool,
+    /// A write fell short, and the socket is registered for room to write.
+    awaits_room: bool,
+}
+
+pub(crate) struct EventLoop {
+    poll: Poll,
+    listeners: Vec<Listener>,
+    may_accept: bool,
+    node: Node,
+    storage: Option<Threads>,
+    stop: Arc<AtomicBool>,
+    /// Indexed by client key, which is also the token.
+    sockets: Vec<Option<Socket>>,
+    /// Readiness is edge-triggered, so a socket stays here until it has been read dry.
+    unread: VecDeque<ClientKey>,
+    buffer: Box<[u8]>,
+}
+
+impl EventLoop {
+    pub fn new(
+        poll: Poll,
+        mut listeners: Vec<Listener>,
+        node: Node,
+        storage: Option<Threads>,
+        stop: Arc<AtomicBool>,
+    ) -> io::Result<Self> {
+        for listener in &mut listeners {
+            poll.registry().register(listener.source(), LISTENERS, Interest::READABLE)?;
+        }
+        let (sockets, unread, buffer) = (Vec::new(), VecDeque::new(), vec![0; READ_BYTES].into());
+        Ok(Self { poll, listeners, may_accept: true, node, storage, stop, sockets, unread, buffer })
+    }
+
+    /// Serves until told to stop, or until the disk fails.
+    pub fn run(mut self) -> Result<()> {
+        let mut events = Events::with_capacity(1024);
+        while !self.node.is_stopped() {
+            if self.stop.load(Ordering::Relaxed) {
+                self.node.handle_shutdown();
+            }
+            self.turn()?;
+            if !self.node.is_stopped() {
+                self.wait(&mut events, self.timeout())?;
+            }
+        }
+        let deadline = Instant::now() + FAREWELL;
+        while self.sockets.iter().flatten().any(|socket| socket.awaits_room)
+            && let Some(left) = deadline.checked_duration_since(Instant::now())
+        {
+            self.wait(&mut events, left)?;
+        }
+        Ok(())
+    }
+
+    fn turn(&mut self) -> Result<()> {
+        self.exchange_with_log()?;
+        self.flush();
+        if self.may_accept && !self.node.is_stopping() {
+            self.accept();
+        }
+        for _ in 0..self.unread.len() {
+            let Some(client) = self.unread.pop_front() else { break };
+            self.read(client);
+            self.flush();
+        }
+        self.node.handle_turn(read_clocks);
+        self.exchange_with_log()?;
+        self.flush();
+        Ok(())
+    }
+
+    fn timeout(&self) -> Duration {
+        let has_input = self.unread.iter().any(|client| self.node.wants_input(*client));
+        let is_busy = (has_input || self.may_accept) && !self.node.is_stopping();
+        if is_busy { Duration::ZERO } else { self.node.timeout() }
+    }
+
+    fn wait(&mut self, events: &mut Events, timeout: Duration) -> io::Result<()> {
+        match self.poll.poll(events, Some(timeout)) {
+            Err(error) if error.kind() == ErrorKind::Interrupted => return Ok(()),
+            polled => polled?,
+        }
+        for event in events.iter() {
+            self.may_accept |= event.token() == LISTENERS;
+            let client = ClientKey(event.token().0);
+            let Some(Some(socket)) = self.sockets.get_mut(client.0) else { continue };
+            socket.has_hung_up |= event.is_read_closed() || event.is_error();
+            if (event.is_readable() || socket.has_hung_up) && !socket.is_unread {
+                socket.is_unread = true;
+                self.unread.push_back(client);
+            }
+            if socket.awaits_room {
+                self.write(client);
+            }
+        }
+        Ok(())
+    }
+
+    fn exchange_with_log(&mut self) -> Result<()> {
+        let Some(storage) = &self.storage else { return Ok(()) };
+        while let Some(event) = storage.poll_event()? {
+            self.node.handle_log(event);
+        }
+        while let Some(request) = self.node.poll_log() {
+            storage.submit(request);
+        }
+        Ok(())
+    }
+
+    fn accept(&mut self) {
+        self.may_accept = false;
+        for listener in &self.listeners {
+            for attempt in 1..=ACCEPTS_PER_TURN {
+                self.may_accept |= attempt == ACCEPTS_PER_TURN;
+                let (mut stream, peer) = match listener.accept() {
+                    Ok(accepted) => accepted,
+                    Err(error) if error.kind() == ErrorKind::WouldBlock => break,
+                    Err(error) if error.kind() == ErrorKind::ConnectionAborted => continue,
+                    // The next connection to arrive brings another try.
+                    Err(error) => {
+                        tracing::warn!("cannot accept on {listener}: {error}");
+                        break;
+                    }
+                };
+                let client = match self.node.handle_connect(peer, read_clocks()) {
+                    Ok(client) => client,
+                    Err(refusal) => {
+                        _ = stream.write(refusal);
+                        continue;
+                    }
+                };
+                if let Err(error) =
+                    self.poll.registry().register(&mut stream, Token(client.0), Interest::READABLE)
+                {
+                    tracing::warn!("cannot watch a new connection: {error}");
+                    self.node.handle_disconnect(client);
+                    continue;
+                }
+                self.sockets.resize_with(self.sockets.len().max(client.0 + 1), || None);
+                self.sockets[client.0] = Some(Socket {
+                    stream,
+                    is_unread: false,
+                    has_hung_up: false,
+                    awaits_room: false,
+                });
+            }
+        }
+    }
+
+    fn read(&mut self, client: ClientKey) {
+        let Some(socket) = self.sockets[client.0].as_mut() else { return };
+        if self.node.wants_input(client) {
+            socket.is_unread = false;
+            match socket.stream.read(&mut self.buffer) {
+                Ok(0) => self.node.handle_end_of_input(client),
+                Ok(len) => {
+                    // A short read has emptied the socket, which saves a call to find that out.
+                    socket.is_unread = len == READ_BYTES || socket.has_hung_up;
+                    self.node.handle_input(client, &self.buffer[..len], read_clocks());
+                }
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+                Err(_) => return self.close(client),
+            }
+        }
+        if socket.is_unread {
+            self.unread.push_back(client);
+        }
+    }
+
+    fn flush(&mut self) {
+        while let Some(client) = self.node.poll_output() {
+            self.write(client);
+        }
+    }
+
+    fn write(&mut self, client: ClientKey) {
+        let Some(socket) = self.sockets[client.0].as_mut() else { return };
+        if let Output::Send(bytes) = self.node.output(client) {
+            match socket.stream.write(&bytes[..bytes.len().min(WRITE_BYTES)]) {
+                Ok(len) => self.node.handle_sent(client, len),
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+                Err(_) => return self.close(client),
+            }
+        }
+        let has_more = match self.node.output(client) {
+            Output::Close => return self.close(client),
+            output => output != Output::Nothing,
+        };
+        // Registering again also brings a new event if there is room already.
+        if has_more || socket.awaits_room {
+            socket.awaits_room = has_more;
+            let interest =
+                if has_more { Interest::READABLE | Interest::WRITABLE } else { Interest::READABLE };
+            if self
+                .poll
+                .registry()
+                .reregister(&mut socket.stream, Token(client.0), interest)
+                .is_err()
+            {
+                self.close(client);
+            }
+        }
+    }
+
+    fn close(&mut self, client: ClientKey) {
+        if self.sockets[client.0].take().is_some_and(|socket| socket.is_unread) {
+            self.unread.retain(|unread| *unread != client);
+        }
+        self.node.handle_disconnect(client);
+    }
+}

@@ -1,0 +1,138 @@
+//! The few file operations that the log needs, so that tests can fake them.
+
+use std::fs::{self, File, OpenOptions, TryLockError};
+use std::io::{self, IoSlice};
+use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::{Error, Result};
+
+/// One directory. Changes to its names are durable only after `sync`.
+pub trait Disk: Clone {
+    type File: DiskFile;
+
+    /// For messages.
+    fn path(&self, name: &str) -> PathBuf;
+    fn list(&self) -> io::Result<Vec<String>>;
+    /// Creates a file, or empties one that exists.
+    fn create(&self, name: &str) -> io::Result<Self::File>;
+    fn open(&self, name: &str) -> io::Result<Self::File>;
+    fn rename(&self, from: &str, to: &str) -> io::Result<()>;
+    fn remove(&self, name: &str) -> io::Result<()>;
+    fn sync(&self) -> io::Result<()>;
+}
+
+/// One file. Changes to its bytes and size are durable only after `sync`.
+pub trait DiskFile {
+    fn size(&self) -> io::Result<u64>;
+    fn resize(&self, size: u64) -> io::Result<()>;
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()>;
+    /// Writes the parts end to end.
+    fn write_at(&self, offset: u64, parts: &[&[u8]]) -> io::Result<()>;
+    fn sync(&self) -> io::Result<()>;
+    /// Makes the next reads come from the disk and not from the page cache.
+    fn drop_cache(&self) -> io::Result<()>;
+}
+
+/// A real directory, locked against other processes while any clone lives.
+#[derive(Debug, Clone)]
+pub struct Directory {
+    path: PathBuf,
+    /// The lock is on the directory itself, so there is no lock file to delete by mistake.
+    handle: Arc<File>,
+}
+
+impl Directory {
+    /// Opens and locks the directory, creating it for its owner alone if need be.
+    pub fn open(path: &Path) -> Result<Self> {
+        let failed = |action| move |cause| Error::Io { action, path: path.into(), cause };
+        let path = std::path::absolute(path).map_err(failed("find"))?;
+        let missing = path.ancestors().take_while(|ancestor| !ancestor.exists()).count();
+        fs::DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&path)
+            .map_err(failed("create"))?;
+        for parent in path.ancestors().skip(1).take(missing) {
+            File::open(parent).and_then(|parent| parent.sync_all()).map_err(failed("create"))?;
+        }
+        let handle = File::open(&path).map_err(failed("open"))?;
+        match handle.try_lock() {
+            Ok(()) => Ok(Self { path, handle: Arc::new(handle) }),
+            Err(TryLockError::WouldBlock) => Err(Error::InUse(path)),
+            Err(TryLockError::Error(cause)) => Err(failed("lock")(cause)),
+        }
+    }
+}
+
+impl Disk for Directory {
+    type File = File;
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.path.join(name)
+    }
+
+    fn list(&self) -> io::Result<Vec<String>> {
+        let name = |entry: fs::DirEntry| entry.file_name().to_string_lossy().into_owned();
+        fs::read_dir(&self.path)?.map(|entry| entry.map(name)).collect()
+    }
+
+    fn create(&self, name: &str) -> io::Result<File> {
+        let mut options = OpenOptions::new();
+        options.read(true).write(true).create(true).truncate(true).mode(0o600).open(self.path(name))
+    }
+
+    fn open(&self, name: &str) -> io::Result<File> {
+        OpenOptions::new().read(true).write(true).open(self.path(name))
+    }
+
+    fn rename(&self, from: &str, to: &str) -> io::Result<()> {
+        fs::rename(self.path(from), self.path(to))
+    }
+
+    fn remove(&self, name: &str) -> io::Result<()> {
+        fs::remove_file(self.path(name))
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.handle.sync_all()
+    }
+}
+
+impl DiskFile for File {
+    fn size(&self) -> io::Result<u64> {
+        Ok(self.metadata()?.len())
+    }
+
+    fn resize(&self, size: u64) -> io::Result<()> {
+        self.set_len(size)
+    }
+
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        self.read_exact_at(buffer, offset)
+    }
+
+    fn write_at(&self, mut offset: u64, parts: &[&[u8]]) -> io::Result<()> {
+        let parts = parts.iter().filter(|part| !part.is_empty());
+        let mut slices: Vec<_> = parts.map(|part| IoSlice::new(part)).collect();
+        let mut rest = &mut slices[..];
+        while !rest.is_empty() {
+            let written = rustix::io::retry_on_intr(|| rustix::io::pwritev(self, rest, offset))?;
+            if written == 0 {
+                return Err(io::ErrorKind::WriteZero.into());
+            }
+            offset += written as u64;
+            IoSlice::advance_slices(&mut rest, written);
+        }
+        Ok(())
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.sync_data()
+    }
+
+    fn drop_cache(&self) -> io::Result<()> {
+        Ok(rustix::fs::fadvise(self, 0, None, rustix::fs::Advice::DontNeed)?)
+    }
+}

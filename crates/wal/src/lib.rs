@@ -1,0 +1,40 @@
+//! A write-ahead log with snapshots. Payloads are opaque and numbered from one.
+//!
+//! A record is on disk when `Log::append` returns, and `recover` gives back every such record or
+//! says which file is damaged. docs/storage.md describes the files.
+
+mod disk;
+mod error;
+#[cfg(feature = "fake")]
+pub mod fake;
+mod frame;
+mod layout;
+mod log;
+mod recovery;
+mod segment;
+mod snapshot;
+
+pub use disk::{Directory, Disk, DiskFile};
+pub use error::{Error, Result};
+pub use log::{Appended, Log};
+pub use recovery::{Recovered, Replay, recover};
+pub use snapshot::Compactor;
+
+/// The version written into every file.
+pub const FORMAT_VERSION: u32 = 1;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Options {
+    /// The size of a log file. A record larger than this gets a larger file.
+    pub segment_bytes: u64,
+    /// The least log that makes a snapshot due.
+    pub min_log_bytes: u64,
+    /// Salts the checksums. Clients must not be able to guess it.
+    pub seed: u64,
+}
+
+impl Options {
+    pub fn new(seed: u64) -> Self {
+        Self { segment_bytes: 8 << 20, min_log_bytes: 32 << 20, seed }
+    }
+}

@@ -1,0 +1,141 @@
+//! Writing and reading the snapshot, and retiring the log that it replaces.
+
+use crate::frame::{FileHeader, FrameHeader, FrameReader, HEADER_BYTES, Kind};
+use crate::layout::{self, Context, Listing, SNAPSHOT, UNFINISHED_SNAPSHOT, corrupt};
+use crate::{Disk, DiskFile, Options, Result, segment};
+
+const MAGIC: [u8; 8] = *b"LEASESNP";
+/// Syncing as the snapshot grows keeps a backlog of writes from delaying the log's own syncs.
+const SYNC_EVERY_BYTES: u64 = 2 << 20;
+
+/// The slow work on a directory, meant for another thread than the `Log`'s.
+pub struct Compactor<D: Disk> {
+    disk: D,
+    options: Options,
+    salts: fastrand::Rng,
+    draft: Option<Draft<D::File>>,
+}
+
+struct Draft<F> {
+    file: F,
+    salt: u64,
+    chunks: u64,
+    size: u64,
+    synced: u64,
+}
+
+/// Which records a snapshot needs replayed over it.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Coverage {
+    /// It has all the effects of this record and those before.
+    pub after: u64,
+    /// It has some effects of the records up to this one.
+    pub through: u64,
+}
+
+impl<D: Disk> Compactor<D> {
+    pub(crate) fn new(disk: D, options: Options, salts: fastrand::Rng) -> Self {
+        Self { disk, options, salts, draft: None }
+    }
+
+    /// Adds a chunk, given in parts, to the unfinished snapshot.
+    pub fn write_chunk(&mut self, payload: &[&[u8]]) -> Result {
+        let chunks = self.draft.as_ref().map_or(0, |draft| draft.chunks);
+        let draft = self.write_frame(Kind::Data, chunks, payload)?;
+        self.draft = Some(draft);
+        Ok(())
+    }
+
+    /// Makes the unfinished snapshot the current one. It was begun after record `after`, and
+    /// record `through`, the last that it has anything of, must already be in the log.
+    pub fn publish(&mut self, after: u64, through: u64) -> Result {
+        let Draft { file, salt, size, .. } = self.write_frame(Kind::End, through, &[])?;
+        let header = FileHeader { magic: MAGIC, salt, number: after, size }.encode();
+        let finished = file.write_at(0, &[&header]).and_then(|()| file.sync());
+        finished.and_then(|()| file.drop_cache()).context(
+            &self.disk,
+            "write",
+            UNFINISHED_SNAPSHOT,
+        )?;
+        layout::publish(&self.disk, UNFINISHED_SNAPSHOT, SNAPSHOT)?;
+        self.retire_log(after)
+    }
+
+    /// Makes sure that the log's next segment has a written file to go into.
+    pub fn prepare_spare(&mut self) -> Result {
+        segment::ensure_spare(&self.disk, self.options.segment_bytes)
+    }
+
+    /// Keeps enough obsolete segments as spares to last until the next snapshot.
+    pub(crate) fn retire_log(&mut self, after: u64) -> Result {
+        let (disk, listing) = (&self.disk, Listing::read(&self.disk)?);
+        let wanted = (self.options.min_log_bytes / self.options.segment_bytes + 2) as usize;
+        for (kept, &first) in (listing.spares.len()..).zip(listing.split_segments(after).0) {
+            let name = layout::segment_name(first);
+            let size =
+                disk.open(&name).and_then(|file| file.size()).context(disk, "open", &name)?;
+            if kept < wanted && size == self.options.segment_bytes {
+                disk.rename(&name, &layout::spare_name(first)).context(disk, "rename", &name)?;
+            } else {
+                disk.remove(&name).context(disk, "remove", &name)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn write_frame(
+        &mut self,
+        kind: Kind,
+        number: u64,
+        payload: &[&[u8]],
+    ) -> Result<Draft<D::File>> {
+        let disk = &self.disk;
+        let mut draft = match self.draft.take() {
+            Some(draft) => draft,
+            None => Draft {
+                file: disk.create(UNFINISHED_SNAPSHOT).context(
+                    disk,
+                    "create",
+                    UNFINISHED_SNAPSHOT,
+                )?,
+                salt: self.salts.u64(..),
+                chunks: 0,
+                size: HEADER_BYTES as u64,
+                synced: 0,
+            },
+        };
+        let frame = FrameHeader::new(draft.salt, kind, number, payload);
+        let header = frame.encode(draft.salt);
+        let written = draft.file.write_at(draft.size, &[&[&header[..]], payload].concat());
+        written.context(disk, "write", UNFINISHED_SNAPSHOT)?;
+        draft.chunks += 1;
+        draft.size += HEADER_BYTES as u64 + frame.len;
+        if draft.size - draft.synced >= SYNC_EVERY_BYTES {
+            draft.file.sync().context(disk, "sync", UNFINISHED_SNAPSHOT)?;
+            draft.synced = draft.size;
+        }
+        Ok(draft)
+    }
+}
+
+/// Passes each chunk of the snapshot to `visit`. It was synced whole, so any damage is corruption.
+pub(crate) fn read(
+    disk: &impl Disk,
+    mut visit: impl FnMut(&[u8]) -> std::result::Result<(), String>,
+) -> Result<Coverage> {
+    let file = disk.open(SNAPSHOT).context(disk, "open", SNAPSHOT)?;
+    let mut reader = FrameReader::new(disk, SNAPSHOT, file, MAGIC)?;
+    let (after, mut offset, mut chunks) = (reader.header.number, HEADER_BYTES as u64, 0);
+    loop {
+        match reader.frame_at(offset)? {
+            Some((FrameHeader { kind: Kind::End, number: through, .. }, _)) => {
+                return Ok(Coverage { after, through });
+            }
+            Some((frame, chunk)) if frame.number == chunks => {
+                visit(chunk).map_err(|reason| corrupt(disk, SNAPSHOT, offset, reason))?;
+                (offset, chunks) = (offset + HEADER_BYTES as u64 + frame.len, chunks + 1);
+            }
+            _ => return Err(corrupt(disk, SNAPSHOT, offset, "a checksum does not match")),
+        }
+    }
+}
