@@ -1,0 +1,1 @@
+"""Measures Leasehold beside Redis and Valkey. Run it with bench/run."""

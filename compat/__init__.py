@@ -1,0 +1,1 @@
+"""Checks Leasehold against real servers and real clients. Run it with compat/run."""

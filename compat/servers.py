@@ -1,0 +1,92 @@
+"""Starts Leasehold, Redis or Valkey on a free loopback port, and stops it again."""
+
+import functools
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from compat import tools
+from compat.resp import Connection
+
+
+@dataclass
+class Server:
+    name: str
+    port: int
+    process: subprocess.Popen[bytes]
+
+    def resident_bytes(self) -> int:
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(status.split("VmRSS:")[1].split()[0]) * 1024
+
+
+@functools.cache
+def program(name: str) -> Path:
+    if name == "leasehold":
+        return tools.leasehold()
+    return (tools.redis() if name == "redis" else tools.valkey()) / f"{name}-server"
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port: int = probe.getsockname()[1]
+        return port
+
+
+def scratch() -> tempfile.TemporaryDirectory[str]:
+    """A directory on the same disk as the build, since /tmp may not sync at all."""
+    tools.TOOLS.mkdir(parents=True, exist_ok=True)
+    return tempfile.TemporaryDirectory(dir=tools.TOOLS)
+
+
+@contextmanager
+def running(
+    name: str,
+    *,
+    durable: bool,
+    prefix: Sequence[str] = (),
+    options: Sequence[str] = (),
+    directory: str | None = None,
+) -> Iterator[Server]:
+    """Yields a server that answers. `prefix` is a command to run it under, such as taskset."""
+    with scratch() as fresh, open(Path(fresh) / "log", "w+b") as log:
+        port, data = free_port(), directory or fresh
+        command = [*prefix, str(program(name))]
+        if name == "leasehold":
+            command += ["serve", *(["--dir", data] if durable else ["--memory"])]
+        else:
+            command += ["--dir", data, "--save", ""]
+            command += ["--appendonly", "yes", "--appendfsync", "always"] if durable else []
+        command += ["--bind", "127.0.0.1", "--port", str(port), *options]
+        process = subprocess.Popen(command, stdout=log, stderr=log)
+        try:
+            if not answers_within(port, 60, process):
+                raise RuntimeError(f"{name} did not start:\n{Path(log.name).read_text()}")
+            yield Server(name, port, process)
+        finally:
+            # SIGTERM, so that Redis also stops any child that it has forked.
+            process.terminate()
+            try:
+                process.wait(30)
+            except subprocess.TimeoutExpired:
+                process.kill()
+                process.wait()
+
+
+def answers_within(port: int, seconds: float, process: subprocess.Popen[bytes]) -> bool:
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline and process.poll() is None:
+        try:
+            with closing(Connection(port)) as connection:
+                if connection.call("DBSIZE").kind == ":":
+                    return True
+        except ConnectionError:
+            pass
+        time.sleep(0.002)
+    return False

@@ -1,0 +1,56 @@
+"""Installs the peers and clients under target/tools, once."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+TARGET = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")).resolve()
+TOOLS = TARGET / "tools"
+
+
+def conda(package: str, version: str) -> Path:
+    """Returns the bin directory of a conda-forge package."""
+    prefix = TOOLS / f"{package}-{version}"
+    if not (prefix / "bin").is_dir():
+        if not shutil.which("micromamba"):
+            raise SystemExit(f"installing {package} needs micromamba: https://mamba.readthedocs.io")
+        create = ["micromamba", "create", "-y", "-q", "-c", "conda-forge", "-p", str(prefix)]
+        subprocess.run([*create, f"{package}={version}"], check=True)
+    return prefix / "bin"
+
+
+def debian(*packages: str) -> None:
+    status = subprocess.run(["dpkg", "-s", *packages], capture_output=True, check=False)
+    if status.returncode != 0:
+        apt = ["apt-get", "-qq"] if os.geteuid() == 0 else ["sudo", "apt-get", "-qq"]
+        subprocess.run([*apt, "update"], check=True)
+        subprocess.run([*apt, "install", "-y", *packages], check=True, stdout=subprocess.DEVNULL)
+
+
+def python() -> Path:
+    """Returns the bin directory of a virtual environment with requirements.txt installed."""
+    venv = TOOLS / "venv"
+    if not (venv / "bin/pip").exists():
+        subprocess.run(["python3", "-m", "venv", venv], check=True)
+    install = ["install", "-q", "--disable-pip-version-check", "-r", "compat/requirements.txt"]
+    subprocess.run([venv / "bin/pip", *install], check=True, cwd=ROOT)
+    return venv / "bin"
+
+
+def go() -> str:
+    return shutil.which("go") or str(conda("go", "1.26") / "go")
+
+
+def redis() -> Path:
+    return conda("redis-server", "8.8")
+
+
+def valkey() -> Path:
+    return conda("valkey-server", "9.1")
+
+
+def leasehold() -> Path:
+    subprocess.run(["cargo", "build", "--quiet", "--release", "--locked"], check=True, cwd=ROOT)
+    return TARGET / "release/leasehold"
