@@ -117,6 +117,13 @@ impl Engine {
         flow
     }
 
+    /// Whether a request could spend a whole work budget.
+    pub fn may_run_long(&self, args: &[&[u8]]) -> bool {
+        let is_long =
+            |command: &commands::Command| command.flags.contains(commands::Flags::OPEN_ENDED);
+        !args.is_empty() && commands::resolve(args).is_ok_and(is_long)
+    }
+
     /// The work that the latest `execute` did, in the units of `work`.
     #[inline]
     pub fn work_done(&self) -> u64 {

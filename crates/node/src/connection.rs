@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use leasehold_engine::{ClientKey, Engine, Flow};
+use leasehold_engine::{ClientKey, Engine, Flow, work};
 use leasehold_resp::{Parsed, RequestParser, Writer};
 
 use crate::record::Seq;
@@ -34,8 +34,6 @@ pub(crate) struct Connection {
     pub state: State,
     /// The peer has shut down its sending side.
     pub input_ended: bool,
-    /// Its last turn overran badly, so it takes its next behind the other clients.
-    pub is_costly: bool,
     /// It is in the node's list of connections with output.
     pub is_listed: bool,
     /// The memory that the node has counted for it.
@@ -56,7 +54,6 @@ impl Connection {
         Self {
             state: State::Idle,
             input_ended: false,
-            is_costly: false,
             is_listed: false,
             counted_bytes: 0,
             parser: RequestParser::default(),
@@ -81,17 +78,24 @@ impl Connection {
     }
 
     /// Runs requests from what was stashed and then `fresh`, and returns the work done.
+    /// `only_quick` stops it at a request that could run long.
     #[inline]
-    pub fn serve(&mut self, engine: &mut Engine, client: ClientKey, fresh: &[u8]) -> u64 {
+    pub fn serve(
+        &mut self,
+        engine: &mut Engine,
+        client: ClientKey,
+        fresh: &[u8],
+        only_quick: bool,
+    ) -> u64 {
         if self.input.is_empty() {
             // The usual case: the requests are whole, and run from the socket's buffer uncopied.
-            let (consumed, work) = self.run(engine, client, fresh);
+            let (consumed, work) = self.run(engine, client, fresh, only_quick);
             self.stash(&fresh[consumed..]);
             return work;
         }
         self.stash(fresh);
         let mut input = std::mem::take(&mut self.input);
-        let (consumed, work) = self.run(engine, client, &input[self.consumed..]);
+        let (consumed, work) = self.run(engine, client, &input[self.consumed..], only_quick);
         self.consumed += consumed;
         self.consumed -= discard_front(&mut input, self.consumed, 0);
         self.input = input;
@@ -99,8 +103,14 @@ impl Connection {
     }
 
     #[inline]
-    fn run(&mut self, engine: &mut Engine, client: ClientKey, input: &[u8]) -> (usize, u64) {
-        let (mut rest, mut work, mut args) = (input, 0, Vec::with_capacity(8));
+    fn run(
+        &mut self,
+        engine: &mut Engine,
+        client: ClientKey,
+        input: &[u8],
+        only_quick: bool,
+    ) -> (usize, u64) {
+        let (mut rest, mut work, mut parsed) = (input, 0, Vec::with_capacity(8));
         self.state = loop {
             if self.is_backlogged(rest.len()) {
                 break State::Backlogged;
@@ -108,12 +118,13 @@ impl Connection {
             if work >= SLICE_WORK && !rest.is_empty() {
                 break State::Queued;
             }
-            let reply_start = self.output.bytes().len();
-            let (len, flow) = match self.parser.parse(rest, &mut args) {
-                Ok(Parsed::Array { len }) => (len, self.execute(engine, client, &args, &mut work)),
-                Ok(Parsed::Inline { len, words }) => {
-                    let args: Vec<_> = words.iter().map(Vec::as_slice).collect();
-                    (len, self.execute(engine, client, &args, &mut work))
+            let (words, borrowed): (_, Vec<_>);
+            let (len, args) = match self.parser.parse(rest, &mut parsed) {
+                Ok(Parsed::Array { len }) => (len, &parsed),
+                Ok(Parsed::Inline { len, words: owned }) => {
+                    words = owned;
+                    borrowed = words.iter().map(Vec::as_slice).collect();
+                    (len, &borrowed)
                 }
                 Ok(Parsed::Incomplete) if self.input_ended => break State::Closing,
                 Ok(Parsed::Incomplete) => break State::Idle,
@@ -122,8 +133,18 @@ impl Connection {
                     break State::Closing;
                 }
             };
+            if only_quick && engine.may_run_long(args) {
+                break State::Queued;
+            }
             rest = &rest[len..];
-            work += len as u64 / 4;
+            work += len as u64 / 4 + work::KEY;
+            if args.is_empty() {
+                continue;
+            }
+
+            let reply_start = self.output.bytes().len();
+            let flow = engine.execute(client, args, &mut self.output);
+            work += engine.work_done();
             if self.output.overflowed() {
                 self.output.truncate(reply_start);
                 self.output.error("ERR the command ran, but its reply is over max-client-memory");
@@ -136,22 +157,6 @@ impl Connection {
             }
         };
         (input.len() - rest.len(), work)
-    }
-
-    #[inline]
-    fn execute(
-        &mut self,
-        engine: &mut Engine,
-        client: ClientKey,
-        args: &[&[u8]],
-        work: &mut u64,
-    ) -> Flow {
-        if args.is_empty() {
-            return Flow::Continue;
-        }
-        let flow = engine.execute(client, args, &mut self.output);
-        *work += engine.work_done();
-        flow
     }
 
     /// Requests pause only while their replies are the larger pile. Short replies to long requests

@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use leasehold_engine::{ClientKey, Engine, Event, Peer, ServerTime};
+use leasehold_engine::{ClientKey, Engine, Event, Peer, ServerTime, work};
 
 use crate::clock::{Clock, Reading};
 use crate::connection::{Connection, SLICE_WORK, State};
@@ -18,8 +18,11 @@ use crate::snapshot::Snapshotter;
 const OPEN_RECORD_BYTES: usize = 4 << 20;
 /// The work that queued clients may start in one turn, before new requests are looked at again.
 const QUEUE_WORK: u64 = 4 * SLICE_WORK;
-/// A turn that takes this much marks its client as costly.
-const COSTLY_WORK: u64 = 100 * SLICE_WORK;
+/// The most work that a turn spends on each kind of background task.
+const BACKGROUND_WORK: u64 = 100 * SLICE_WORK;
+/// After a request that ran for much of its budget, no script or EXEC starts for this long. So
+/// however many clients send endless scripts, plain commands are answered between any two.
+const COOL_DOWN_MILLIS: u64 = 5;
 /// The clocks are read at least this often, so that a wall-clock step is logged promptly.
 const LONGEST_SLEEP: Duration = Duration::from_millis(500);
 
@@ -48,6 +51,8 @@ pub struct Node {
     turn_work: u64,
     /// The work that the snapshot may still do in this turn.
     snapshot_work: u64,
+    /// `NEVER` from a long request until the clock is next read at the end of a turn.
+    cool_until: Option<ServerTime>,
     stopping: bool,
 }
 
@@ -68,6 +73,7 @@ impl Node {
             listed: VecDeque::new(),
             turn_work: 0,
             snapshot_work: 0,
+            cool_until: None,
             stopping: false,
         }
     }
@@ -108,7 +114,7 @@ impl Node {
         self.engine.counters().bytes_in += bytes.len() as u64;
         let may_run = self.may_run();
         let connection = live(&mut self.connections, client);
-        if connection.state == State::Idle && may_run && !connection.is_costly {
+        if connection.state == State::Idle && may_run {
             return self.serve(client, bytes);
         }
         connection.stash(bytes);
@@ -163,10 +169,13 @@ impl Node {
             self.serve(client, &[]);
         }
         self.advance(now());
+        let time = self.clock.now().server;
+        let cool_until = self.cool_until.map(|until| until.min(time.after(COOL_DOWN_MILLIS)));
+        self.cool_until = cool_until.filter(|until| *until > time);
         // Background work scales with the load, so that it keeps up with whatever creates it.
-        let budget = SLICE_WORK + std::mem::take(&mut self.turn_work).min(COSTLY_WORK);
+        let budget = SLICE_WORK + std::mem::take(&mut self.turn_work).min(BACKGROUND_WORK);
         self.snapshot_work = budget;
-        if self.may_run() && self.engine.maintenance_due() <= self.clock.now().server {
+        if self.may_run() && self.engine.maintenance_due() <= time {
             self.engine.maintain(budget);
             self.take_events();
         }
@@ -204,6 +213,11 @@ impl Node {
         self.snapshot_work = self.snapshot_work.saturating_sub(4 * SLICE_WORK);
         let header = self.header();
         self.snapshotter.poll(&mut self.engine, header, self.gate.committed)
+    }
+
+    /// At most how many clients `poll_output` has yet to give.
+    pub fn pending_outputs(&self) -> usize {
+        self.listed.len()
     }
 
     /// A client whose `output` has changed.
@@ -248,7 +262,8 @@ impl Node {
             return Duration::ZERO;
         }
         let maintenance = if may_run { self.engine.maintenance_due() } else { ServerTime::NEVER };
-        let due = maintenance.min(self.gate.seal_due());
+        let due =
+            maintenance.min(self.gate.seal_due()).min(self.cool_until.unwrap_or(ServerTime::NEVER));
         Duration::from_micros(self.clock.micros_until(due)).min(LONGEST_SLEEP)
     }
 
@@ -286,8 +301,10 @@ impl Node {
     #[inline]
     fn serve(&mut self, client: ClientKey, fresh: &[u8]) {
         let connection = live(&mut self.connections, client);
-        let work = connection.serve(&mut self.engine, client, fresh);
-        connection.is_costly = work >= COSTLY_WORK;
+        let work = connection.serve(&mut self.engine, client, fresh, self.cool_until.is_some());
+        if work >= work::BUDGET / 4 {
+            self.cool_until = Some(ServerTime::NEVER);
+        }
         self.turn_work += work;
         match connection.state {
             State::Queued => self.queue.push_back(client),

@@ -8,11 +8,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use leasehold_engine::ClientKey;
-use leasehold_node::{Node, Output};
+use leasehold_node::{LogEvent, LogRequest, Node, Output};
 use mio::{Events, Interest, Poll, Token};
 
 use crate::listener::{Listener, Stream};
 use crate::machine::read_clocks;
+use crate::pacing::Pacing;
 use crate::storage::Threads;
 
 pub(crate) const WAKER: Token = Token(usize::MAX);
@@ -42,6 +43,7 @@ pub(crate) struct EventLoop {
     may_accept: bool,
     node: Node,
     storage: Option<Threads>,
+    pacing: Pacing,
     stop: Arc<AtomicBool>,
     /// Indexed by client key, which is also the token.
     sockets: Vec<Option<Socket>>,
@@ -61,20 +63,33 @@ impl EventLoop {
         for listener in &mut listeners {
             poll.registry().register(listener.source(), LISTENERS, Interest::READABLE)?;
         }
-        let (sockets, unread, buffer) = (Vec::new(), VecDeque::new(), vec![0; READ_BYTES].into());
-        Ok(Self { poll, listeners, may_accept: true, node, storage, stop, sockets, unread, buffer })
+        Ok(Self {
+            poll,
+            listeners,
+            may_accept: true,
+            node,
+            storage,
+            pacing: Pacing::default(),
+            stop,
+            sockets: Vec::new(),
+            unread: VecDeque::new(),
+            buffer: vec![0; READ_BYTES].into(),
+        })
     }
 
     /// Serves until told to stop, or until the disk fails.
     pub fn run(mut self) -> Result<()> {
         let mut events = Events::with_capacity(1024);
-        while !self.node.is_stopped() {
-            if self.stop.load(Ordering::Relaxed) {
-                self.node.handle_shutdown();
+        loop {
+            self.turn(&mut events)?;
+            if self.node.is_stopped() {
+                break;
             }
-            self.turn()?;
-            if !self.node.is_stopped() {
-                self.wait(&mut events, self.timeout())?;
+            let timeout = self.timeout();
+            if !timeout.is_zero() && self.pacing.should_spin() {
+                self.spin(&mut events)?;
+            } else {
+                self.wait(&mut events, timeout)?;
             }
         }
         let deadline = Instant::now() + FAREWELL;
@@ -86,21 +101,39 @@ impl EventLoop {
         Ok(())
     }
 
-    fn turn(&mut self) -> Result<()> {
-        self.exchange_with_log()?;
-        self.flush();
+    fn turn(&mut self, events: &mut Events) -> Result<()> {
+        if self.stop.load(Ordering::Relaxed) {
+            self.node.handle_shutdown();
+        }
+        if self.take_log_events()? {
+            self.flush(self.pacing.clients_to_overlap(self.node.pending_outputs()));
+            // Clients that answer at once can still get into the record that is sealed below.
+            self.wait(events, Duration::ZERO)?;
+            self.take_log_events()?;
+        }
         if self.may_accept && !self.node.is_stopping() {
             self.accept();
         }
         for _ in 0..self.unread.len() {
             let Some(client) = self.unread.pop_front() else { break };
             self.read(client);
-            self.flush();
         }
         self.node.handle_turn(read_clocks);
-        self.exchange_with_log()?;
-        self.flush();
+        self.submit_to_log();
+        self.flush(0);
         Ok(())
+    }
+
+    /// Polls without sleeping until something happens, or the sync in flight proves slow.
+    fn spin(&mut self, events: &mut Events) -> io::Result<()> {
+        loop {
+            self.wait(events, Duration::ZERO)?;
+            if !events.is_empty() || !self.pacing.should_spin() {
+                return Ok(());
+            }
+            // The log's thread may be waiting for this very core.
+            std::thread::yield_now();
+        }
     }
 
     fn timeout(&self) -> Duration {
@@ -130,15 +163,30 @@ impl EventLoop {
         Ok(())
     }
 
-    fn exchange_with_log(&mut self) -> Result<()> {
-        let Some(storage) = &self.storage else { return Ok(()) };
-        while let Some(event) = storage.poll_event()? {
+    /// Tells whether a record has committed.
+    fn take_log_events(&mut self) -> Result<bool> {
+        let mut committed = false;
+        while let Some(storage) = &self.storage
+            && let Some(event) = storage.poll_event()?
+        {
+            if matches!(event, LogEvent::Committed(_)) {
+                self.pacing.note_committed();
+                committed = true;
+            }
             self.node.handle_log(event);
         }
-        while let Some(request) = self.node.poll_log() {
+        Ok(committed)
+    }
+
+    fn submit_to_log(&mut self) {
+        while let Some(storage) = &self.storage
+            && let Some(request) = self.node.poll_log()
+        {
+            if matches!(request, LogRequest::Append(_)) {
+                self.pacing.note_submitted();
+            }
             storage.submit(request);
         }
-        Ok(())
     }
 
     fn accept(&mut self) {
@@ -201,8 +249,11 @@ impl EventLoop {
         }
     }
 
-    fn flush(&mut self) {
-        while let Some(client) = self.node.poll_output() {
+    /// Writes to the clients that have output, all but the last `spared`.
+    fn flush(&mut self, spared: usize) {
+        while self.node.pending_outputs() > spared
+            && let Some(client) = self.node.poll_output()
+        {
             self.write(client);
         }
     }

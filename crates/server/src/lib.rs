@@ -4,6 +4,7 @@ mod config;
 mod event_loop;
 mod listener;
 mod machine;
+mod pacing;
 mod server;
 pub mod storage;
 

@@ -72,6 +72,10 @@ impl Load<'_> {
                 Err(error) if error.kind() == ErrorKind::Interrupted => continue,
                 polled => polled?,
             }
+            if events.is_empty() {
+                // The kernel may have disk work for a server that it wants to run on this core.
+                std::thread::yield_now();
+            }
             now = Instant::now();
             if now - started >= self.duration {
                 locks.end = locks.start;

@@ -7,17 +7,18 @@ use super::keys::is_flush_mode;
 use super::prelude::*;
 use crate::script::{Interpreter, Invocation, Retention, ScriptAccess, ScriptId};
 
+const RUNS: &[Flags] = &[NO_SCRIPT, Flags::OPEN_ENDED];
 const KEYS: Span = Span::Counted { step: 1 };
 
 #[rustfmt::skip]
 pub(super) static FAMILY: Family = Family { group: "scripting", category: Some("scripting"), title: "Scripts", commands: &[
-    command("eval", -3, |cx, args| eval(cx, args, false)).flags(&[NO_SCRIPT]).keys(2, KEYS, Access::READ_UPDATE)
+    command("eval", -3, |cx, args| eval(cx, args, false)).flags(RUNS).keys(2, KEYS, Access::READ_UPDATE)
         .summary("Runs a Lua script."),
-    command("evalsha", -3, |cx, args| evalsha(cx, args, false)).flags(&[NO_SCRIPT]).keys(2, KEYS, Access::READ_UPDATE)
+    command("evalsha", -3, |cx, args| evalsha(cx, args, false)).flags(RUNS).keys(2, KEYS, Access::READ_UPDATE)
         .summary("Runs a cached script by its SHA-1."),
-    command("eval_ro", -3, |cx, args| eval(cx, args, true)).flags(&[READ_ONLY, NO_SCRIPT]).keys(2, KEYS, Access::READ)
+    command("eval_ro", -3, |cx, args| eval(cx, args, true)).flags(RUNS).flags(&[READ_ONLY]).keys(2, KEYS, Access::READ)
         .summary("Runs a Lua script that may not write."),
-    command("evalsha_ro", -3, |cx, args| evalsha(cx, args, true)).flags(&[READ_ONLY, NO_SCRIPT]).keys(2, KEYS, Access::READ)
+    command("evalsha_ro", -3, |cx, args| evalsha(cx, args, true)).flags(RUNS).flags(&[READ_ONLY]).keys(2, KEYS, Access::READ)
         .summary("Runs a cached script that may not write."),
     container("script", &[
         command("script|load", 3, load).flags(&[NO_SCRIPT])

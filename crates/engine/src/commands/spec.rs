@@ -26,6 +26,8 @@ bitflags::bitflags! {
         /// script or transaction has reached the work limit.
         const COSTLY = 1 << 10;
         const NO_AUTH = 1 << 11;
+        /// Runs a client's program, so it may take as long as the work limit allows.
+        const OPEN_ENDED = 1 << 12;
     }
 }
 

@@ -11,7 +11,7 @@ const CONTROL: &[Flags] = &[NO_SCRIPT, FAST, Flags::IMMEDIATE];
 pub(super) static FAMILY: Family = Family { group: "transactions", category: Some("transaction"), title: "Transactions", commands: &[
     command("multi", 1, multi).flags(CONTROL)
         .summary("Starts queueing commands."),
-    command("exec", 1, exec).flags(&[NO_SCRIPT, Flags::IMMEDIATE])
+    command("exec", 1, exec).flags(&[NO_SCRIPT, Flags::IMMEDIATE, Flags::OPEN_ENDED])
         .summary("Runs the queued commands, unless a watched key has changed."),
     command("discard", 1, discard).flags(CONTROL)
         .summary("Drops the queued commands."),
