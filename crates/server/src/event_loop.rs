@@ -108,16 +108,16 @@ impl EventLoop {
         if self.take_log_events()? {
             self.flush(self.pacing.clients_to_overlap(self.node.pending_outputs()));
             // Clients that answer at once can still get into the record that is sealed below.
+            // The second look finds those that were answered last.
+            self.wait(events, Duration::ZERO)?;
+            self.read_all();
             self.wait(events, Duration::ZERO)?;
             self.take_log_events()?;
         }
         if self.may_accept && !self.node.is_stopping() {
             self.accept();
         }
-        for _ in 0..self.unread.len() {
-            let Some(client) = self.unread.pop_front() else { break };
-            self.read(client);
-        }
+        self.read_all();
         self.node.handle_turn(read_clocks);
         self.submit_to_log();
         self.flush(0);
@@ -226,6 +226,13 @@ impl EventLoop {
                     awaits_room: false,
                 });
             }
+        }
+    }
+
+    fn read_all(&mut self) {
+        for _ in 0..self.unread.len() {
+            let Some(client) = self.unread.pop_front() else { break };
+            self.read(client);
         }
     }
 
