@@ -7,11 +7,11 @@ use hashbrown::HashTable;
 
 use super::store::{CLASS_BITS, Place};
 
-const SHARD_BITS: u32 = 10;
+const SHARD_BITS: u32 = 8;
 const SHARDS: usize = 1 << SHARD_BITS;
 const TAG_BITS: u32 = 32 - CLASS_BITS;
 /// SCAN visits a large shard in this many parts.
-const BANDS_PER_SHARD: u64 = 16;
+const BANDS_PER_SHARD: u64 = 64;
 pub(super) const BANDS: u64 = SHARDS as u64 * BANDS_PER_SHARD;
 
 #[derive(Debug, Clone, Copy)]
