@@ -7,7 +7,7 @@ use leasehold_resp::Writer;
 use crate::call::{Call, Flow, Host};
 use crate::commands::{self, transaction};
 use crate::effect::UnreadableEffect;
-use crate::keyspace::{DbId, Entry, Fence, Keyspace, SnapshotCursor};
+use crate::keyspace::{DbId, Fence, Keyspace, SnapshotCursor};
 use crate::script::Interpreter;
 use crate::session::{ClientKey, Peer, Replies, Sessions};
 use crate::time::{Now, ServerTime};
@@ -171,9 +171,14 @@ impl Engine {
         self.keys.snapshot(cursor, bytes, out)
     }
 
-    /// Every stored entry, including any that has lapsed and not yet been removed.
-    pub fn entries(&self) -> impl Iterator<Item = (DbId, Entry<'_>)> {
-        DbId::all().flat_map(|db| self.keys.entries(db).map(move |entry| (db, entry)))
+    /// One line for each stored key, lapsed or not, with its deadline, fence and contents. Two
+    /// engines hold the same data exactly when their dumps are equal.
+    pub fn dump(&self) -> Vec<String> {
+        let describe =
+            |db: DbId| self.keys.entries(db).map(move |entry| format!("{} {entry}", db.0));
+        let mut lines: Vec<_> = DbId::all().flat_map(describe).collect();
+        lines.sort_unstable();
+        lines
     }
 
     pub fn last_fence(&self) -> Fence {

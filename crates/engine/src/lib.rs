@@ -22,7 +22,7 @@ pub use commands::reference_page;
 pub use effect::UnreadableEffect;
 pub use engine::{Engine, Event};
 pub use error::{Error, Result};
-pub use keyspace::{DbId, Entry, Fence, SnapshotCursor};
+pub use keyspace::{Fence, SnapshotCursor};
 pub use limits::{MAX_MEMORY_CAP, MAX_SCRIPT_BYTES, Meter, work};
 pub use script::{Interpreter, Invocation, Retention, ScriptAccess, ScriptId};
 pub use session::{ClientKey, Peer};

@@ -27,7 +27,7 @@ use crate::{Error, Result};
 pub struct Fence(pub u64);
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct DbId(pub(crate) u8);
+pub(crate) struct DbId(pub(crate) u8);
 
 impl DbId {
     pub fn new(number: i64) -> Option<Self> {
@@ -45,8 +45,8 @@ impl DbId {
 }
 
 /// A key with all that is stored for it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Entry<'a> {
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Entry<'a> {
     pub key: &'a [u8],
     pub value: &'a [u8],
     pub deadline: ServerTime,
@@ -58,6 +58,14 @@ impl Entry<'_> {
     #[inline]
     pub(crate) fn footprint(&self) -> usize {
         footprint(self.key.len(), self.value.len())
+    }
+}
+
+impl std::fmt::Display for Entry<'_> {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { key, value, deadline: ServerTime(deadline), fence: Fence(fence) } = self;
+        let (key, value) = (key.escape_ascii(), value.escape_ascii());
+        write!(formatter, "{key} fence={fence} deadline={deadline} {value}")
     }
 }
 

@@ -1,0 +1,27 @@
+//! Replaying the effects gives the same state as running the commands.
+
+use leasehold_engine::Settings;
+use leasehold_testkit::{Rig, random_command, settings};
+
+#[test]
+fn the_log_rebuilds_every_key_with_its_deadline_and_fence() {
+    for seed in 0..40 {
+        let (mut rig, mut rng) = (Rig::default(), fastrand::Rng::with_seed(seed));
+        for _ in 0..1500 {
+            rig.call(&random_command(&mut rng, 40));
+            rig.machine.pass_micros(rng.u64(..1500));
+        }
+        rig.pass(0);
+        rig.call("KEYS *");
+        // Another hash key shows that nothing stored depends on it.
+        let mut copy =
+            Rig::boot(Settings { seed: [seed; 4], ..settings() }, rig.machine, rig.log.clone());
+        rig.pass(60);
+        copy.pass(60);
+        assert!(rig.node.engine().dump().len() > 5);
+        assert_eq!(copy.node.engine().dump(), rig.node.engine().dump(), "seed {seed}");
+        for field in ["used_memory", "last_fence"] {
+            assert_eq!(copy.info(field), rig.info(field), "{field}, seed {seed}");
+        }
+    }
+}

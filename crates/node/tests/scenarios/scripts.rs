@@ -1,0 +1,150 @@
+//! Scripts cannot escape, hang the server or spoil it for the next script.
+
+use leasehold_engine::Settings;
+use leasehold_resp::encode_request;
+use leasehold_testkit::{Rig, request, settings};
+
+const STOPPED: &str = "-ERR stopped at the work limit";
+const NO_MEMORY: &str = "-ERR script stopped at the memory limit";
+
+fn eval(rig: &mut Rig, script: &str) -> String {
+    let client = rig.connect();
+    rig.feed(client, &encode_request(&["EVAL", script, "0"]));
+    rig.pass(10);
+    let reply = rig.replies(client).concat();
+    rig.node.handle_disconnect(client);
+    reply
+}
+
+#[track_caller]
+fn assert_stopped(scripts: &[&str], expected: &str) {
+    let mut rig = Rig::default();
+    for script in scripts {
+        let reply = eval(&mut rig, script);
+        assert!(reply.contains(expected), "{:.80} gave {reply:.200}", script);
+        assert_eq!(
+            eval(&mut rig, "return #string.rep('x', 1e7)"),
+            "10000000",
+            "after {script:.80}"
+        );
+    }
+}
+
+#[test]
+fn endless_loops_are_stopped_however_they_catch_the_error() {
+    assert_stopped(
+        &[
+            "while true do end",
+            "while true do pcall(function() while true do end end) end",
+            "local function spin() while true do xpcall(spin, spin) end end spin()",
+            "while true do coroutine.resume(coroutine.create(function() while true do end end)) end",
+            "while true do redis.pcall('incr', 'n') end",
+            "while true do loadstring('return 1') end",
+        ],
+        STOPPED,
+    );
+}
+
+#[test]
+fn work_hidden_inside_one_step_is_stopped_too() {
+    let straight_line = format!("local s, n = ('1'):rep(2e6) {}", "n = s + 0 ".repeat(90_000));
+    assert_stopped(
+        &[
+            "return ('a'):rep(40):find(('a?'):rep(40) .. ('a'):rep(40) .. 'b')",
+            "return ('a'):rep(1e7):find(('a'):rep(5e6) .. 'b', 1, true)",
+            "local t = {} for i = 1, 1e6 do t[i] = i end while true do table.insert(t, 1, 0) table.remove(t) end",
+            "local s, t = ('a'):rep(1e7), {} local u = {s .. 'a', s .. 'b'} for i = 1, 1e5 do t[i] = u[i % 2 + 1] end table.sort(t)",
+            "local t = {} for i = 1, 60 do t = {t, t} end return t",
+            &straight_line,
+        ],
+        STOPPED,
+    );
+}
+
+#[test]
+fn memory_hungry_scripts_are_stopped() {
+    assert_stopped(
+        &[
+            "local s = 'x' while true do s = s .. s end",
+            "return string.rep('x', 1e9)",
+            "for i = 1, 1e9 do KEYS[i] = i end",
+            "local t = {} while true do t = {t, ('x'):rep(200) .. tostring(t)} end",
+        ],
+        NO_MEMORY,
+    );
+}
+
+#[test]
+fn recursion_ends_in_an_error() {
+    assert_stopped(
+        &[
+            "local function f() return 1 + f() end return f()",
+            "local function f() return ('a'):gsub('a', f) end return f()",
+            "local function f() return coroutine.wrap(f)() end return f()",
+            "local t = {} t[1] = t return t",
+        ],
+        "stack",
+    );
+}
+
+#[test]
+fn an_honest_long_script_finishes() {
+    let script = "for i = 1, 1e5 do redis.call('incr', 'n') end for i = 1, 3e6 do end return redis.call('get', 'n')";
+    assert_eq!(eval(&mut Rig::default(), script), "\"100000\"");
+}
+
+#[test]
+fn writes_before_a_stop_stay_and_are_logged() {
+    let mut rig = Rig::default();
+    assert!(eval(&mut rig, "redis.call('set', 'a', 1) while true do end").starts_with(STOPPED));
+    rig.restart(|_| ());
+    rig.expect("GET a => \"1\"");
+}
+
+#[test]
+fn plain_commands_are_answered_between_any_two_endless_scripts() {
+    let mut rig = Rig::default();
+    let clients = [(); 4].map(|()| rig.connect());
+    for client in &clients[..3] {
+        rig.feed(*client, &request("EVAL \"redis.call('incr', 'runs') while true do end\" 0"));
+    }
+    rig.feed(clients[3], &request("GET runs"));
+    rig.turn();
+    assert_eq!(rig.replies(clients[3]), ["\"1\""]);
+}
+
+#[test]
+fn the_sandbox_has_no_way_out_and_nothing_in_it_can_be_changed() {
+    let mut rig = Rig::default();
+    for name in
+        ["io", "debug", "require", "dofile", "getfenv", "setfenv", "newproxy", "print", "buffer"]
+    {
+        assert!(eval(&mut rig, &format!("return {name}")).contains("nonexistent global"), "{name}");
+    }
+    for script in [
+        "x = 1",
+        "rawset(_G, 'x', 1)",
+        "setmetatable(_G, nil)",
+        "getmetatable(_G).__index = nil",
+        "getmetatable('').__index = nil",
+        "string.rep = nil",
+        "rawset(server, 'call', 1)",
+        "KEYS = {}",
+    ] {
+        assert!(eval(&mut rig, script).contains("readonly table"), "{script}");
+    }
+    assert_eq!(eval(&mut rig, "return {type(os.exit), type(string.dump)}"), "[\"nil\", \"nil\"]");
+    assert_eq!(eval(&mut rig, r"return type((loadstring('\6\3\0\0')))"), "\"nil\"");
+}
+
+#[test]
+fn a_flood_of_scripts_stays_bounded_and_spares_the_loaded_ones() {
+    let mut rig = Rig::new(Settings { max_script_memory: 8 << 20, ..settings() });
+    let sha = rig.call("SCRIPT LOAD 'return 7'");
+    for n in 0..20_000 {
+        assert_eq!(rig.call(&format!("EVAL 'return {n} + 100' 0")), (n + 100).to_string());
+    }
+    assert!(rig.info("number_of_cached_scripts") < 4_000);
+    rig.expect(&format!("EVALSHA {sha} 0 => 7"));
+    assert!(eval(&mut rig, &" ".repeat(2 << 20)).contains("cannot be over"));
+}

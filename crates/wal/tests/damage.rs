@@ -1,0 +1,136 @@
+//! Damage to synced data is refused by name; a torn tail is not damage.
+
+use leasehold_wal::fake::FakeDisk;
+use leasehold_wal::{Directory, Disk, Error, Options, Recovered, Replay, Result, recover};
+
+const BLOCK: usize = 4096;
+/// Room for a header, six one-block records and an end marker.
+const OPTIONS: Options =
+    Options { segment_bytes: 8 * BLOCK as u64, min_log_bytes: 1 << 30, seed: 1 };
+
+fn segment(first: u64) -> String {
+    format!("log-{first:020}")
+}
+
+/// Opens the directory, and returns the number of each record that was replayed.
+fn open<D: Disk>(disk: &D) -> Result<(Recovered<D>, Vec<u64>)> {
+    let mut numbers = Vec::new();
+    let recovered = recover(disk.clone(), OPTIONS, |stored| {
+        if let Replay::Record { number, payload } = stored {
+            assert_eq!(payload[0], number as u8);
+            numbers.push(number);
+        }
+        Ok(())
+    })?;
+    Ok((recovered, numbers))
+}
+
+/// A snapshot after record 8, and records up to 22 in segments that start at 7, 13 and 19.
+fn populated() -> FakeDisk {
+    let disk = FakeDisk::new(1);
+    let (Recovered { mut log, mut compactor, .. }, _) = open(&disk).unwrap();
+    for number in 1..=22 {
+        log.append(number, &[&[number as u8; 1000]]).unwrap();
+    }
+    compactor.write_chunk(&[b"some", b" state"]).unwrap();
+    compactor.publish(8, 10).unwrap();
+    disk
+}
+
+fn refusal(disk: &FakeDisk) -> String {
+    let before = disk.list().unwrap();
+    let error = open(disk).err().expect("it must be refused").to_string();
+    assert_eq!(disk.list().unwrap(), before, "the files are left as they were");
+    error
+}
+
+#[test]
+fn only_records_after_the_snapshot_are_replayed() {
+    assert_eq!(open(&populated()).unwrap().1, Vec::from_iter(9..=22));
+}
+
+#[test]
+fn a_flipped_bit_in_any_synced_record_names_the_file_and_offset() {
+    for (first, block) in [(7, 3), (7, 6), (13, 1), (19, 1), (19, 3)] {
+        for within in [0, 20, 39, 500] {
+            let disk = populated();
+            disk.damage(&segment(first), |bytes| bytes[block * BLOCK + within] ^= 1);
+            let expected = format!("{} is corrupt at offset {}", segment(first), block * BLOCK);
+            assert!(refusal(&disk).contains(&expected), "{}", refusal(&disk));
+        }
+    }
+}
+
+#[test]
+fn every_byte_of_a_snapshot_is_checked() {
+    for at in 0..130 {
+        let disk = populated();
+        disk.damage("snapshot", |bytes| bytes[at] ^= 1);
+        assert!(refusal(&disk).contains("snapshot is corrupt"), "byte {at}");
+    }
+}
+
+#[test]
+fn a_torn_last_record_is_dropped_and_the_log_goes_on() {
+    let disk = populated();
+    disk.damage(&segment(19), |bytes| bytes[4 * BLOCK + 512..][..512].fill(0));
+    let (mut recovered, numbers) = open(&disk).unwrap();
+    assert_eq!(numbers.last(), Some(&21));
+    recovered.log.append(22, &[&[22]]).unwrap();
+    assert_eq!(open(&disk).unwrap().1.last(), Some(&22));
+}
+
+#[test]
+fn a_truncated_or_missing_file_is_refused() {
+    for name in ["snapshot".into(), segment(7), segment(13), segment(19)] {
+        let disk = populated();
+        disk.damage(&name, |bytes| bytes.truncate(bytes.len() / 2));
+        assert!(refusal(&disk).contains(&format!("{name} is corrupt")));
+        disk.remove(&name).unwrap();
+        assert!(refusal(&disk).contains("is missing"), "{name}: {}", refusal(&disk));
+    }
+}
+
+#[test]
+fn a_directory_that_has_lost_its_whole_log_is_not_taken_for_a_new_one() {
+    let disk = FakeDisk::new(1);
+    open(&disk).unwrap().0.log.append(1, &[&[1]]).unwrap();
+    disk.remove(&segment(1)).unwrap();
+    assert!(refusal(&disk).contains("log-* is missing"));
+}
+
+#[test]
+fn a_later_format_is_refused_as_such() {
+    let disk = populated();
+    disk.damage("snapshot", |bytes| {
+        bytes[32] = 2;
+        let checksum = crc32c::crc32c(&bytes[..36]);
+        bytes[36..40].copy_from_slice(&checksum.to_le_bytes());
+    });
+    assert!(refusal(&disk).contains("is in format 2"));
+}
+
+#[test]
+fn stale_records_in_a_reused_file_are_not_replayed() {
+    let disk = populated();
+    let mut log = open(&disk).unwrap().0.log;
+    for number in 23..=25 {
+        log.append(number, &[&[number as u8]]).unwrap();
+    }
+    assert!(!disk.list().unwrap().iter().any(|name| name.starts_with("spare")), "it was reused");
+    assert_eq!(open(&disk).unwrap().1.last(), Some(&25));
+}
+
+#[test]
+fn a_real_directory_is_locked_and_takes_records_larger_than_a_segment() {
+    let scratch = tempfile::tempdir().unwrap();
+    let path = scratch.path().join("new/data");
+    let disk = Directory::open(&path).unwrap();
+    assert!(matches!(Directory::open(&path), Err(Error::InUse(_))));
+    let mut log = open(&disk).unwrap().0.log;
+    for number in 1..=3 {
+        log.append(number, &[&vec![number as u8; 3 << 20]]).unwrap();
+    }
+    drop((log, disk));
+    assert_eq!(open(&Directory::open(&path).unwrap()).unwrap().1, [1, 2, 3]);
+}
