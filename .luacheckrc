@@ -1,0 +1,4 @@
+std = "lua51"
+-- The sandbox's own scripts reshape the standard libraries, and use Luau's additions to them.
+globals = { "_G", "math", "string", "table" }
+read_globals = { "bit32", "gcinfo" }
