@@ -84,7 +84,8 @@ def answers_within(port: int, seconds: float, process: subprocess.Popen[bytes]) 
     while time.monotonic() < deadline and process.poll() is None:
         try:
             with closing(Connection(port)) as connection:
-                if connection.call("DBSIZE").kind == ":":
+                reply = connection.call("DBSIZE")
+                if reply.kind == ":" or reply.text.startswith(b"NOAUTH"):
                     return True
         except ConnectionError:
             pass

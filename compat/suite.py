@@ -4,13 +4,14 @@ import argparse
 import sys
 from collections.abc import Callable, Iterator
 
-from compat import differential, recipes, wire
+from compat import differential, libraries, recipes, wire
 
 # A suite yields each check's name, and what went wrong or None.
 SUITES: dict[str, Callable[[argparse.Namespace], Iterator[tuple[str, str | None]]]] = {
     "wire": lambda _: wire.check(),
     "differential": lambda options: differential.check(options.seeds),
     "recipes": lambda _: recipes.check(),
+    "libraries": lambda _: libraries.check(),
 }
 
 

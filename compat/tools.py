@@ -43,6 +43,28 @@ def go() -> str:
     return shutil.which("go") or str(conda("go", "1.26") / "go")
 
 
+def maven_classpath(project: Path) -> str:
+    """Fetches the dependencies in a project's pom.xml, and returns the paths of their jars."""
+    if not (shutil.which("mvn") and shutil.which("javac")):
+        debian("maven", "default-jdk-headless")
+    listing = TOOLS / "classpath"
+    goal = ["dependency:build-classpath", f"-Dmdep.outputFile={listing}"]
+    done = subprocess.run(
+        ["mvn", "-B", "-q", *goal], cwd=project, capture_output=True, text=True, check=False
+    )
+    if done.returncode != 0:
+        raise SystemExit(f"Maven failed in {project}:\n{done.stdout}{done.stderr}")
+    return listing.read_text()
+
+
+def node_modules(project: Path) -> None:
+    """Installs exactly what a project's package-lock.json lists."""
+    if not shutil.which("npm"):
+        raise SystemExit(f"{project} needs Node.js 20 or later, with npm")
+    options = ["--ignore-scripts", "--no-audit", "--no-fund", "--loglevel=error"]
+    subprocess.run(["npm", "ci", *options], check=True, cwd=project, stdout=subprocess.DEVNULL)
+
+
 def redis() -> Path:
     return conda("redis-server", "8.8")
 

@@ -1,0 +1,1 @@
+"""The driver for redis-py's Lock and python-redis-lock."""
