@@ -7,6 +7,7 @@ The exit status is 1 if a target is missed.
 import argparse
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -15,7 +16,7 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 
-from compat import servers
+from compat import servers, tools
 from compat.resp import Connection
 from compat.servers import Server
 
@@ -78,6 +79,21 @@ def restart_millis(name: str, _: float) -> float:
         return elapsed * 1000
 
 
+def family(command: str, *, prepare: str = "") -> Row:
+    """A command from another family, under Redis's own load generator. N is a random number."""
+
+    def measure(name: str, seconds: float) -> float:
+        with servers.running(name, durable=False, prefix=PINNED) as server:
+            run = [str(tools.redis() / "redis-benchmark"), "-p", str(server.port), "--csv"]
+            run += ["-P", "32", "-r", "100000", "-n", str(int(seconds * 250_000))]
+            for line in filter(None, (prepare, command)):
+                words = re.sub(r"\bN\b", "__rand_int__", line).split()
+                output = subprocess.run([*run, *words], check=True, capture_output=True)
+            return float(output.stdout.splitlines()[-1].split(b'","')[1])
+
+    return Row(f"family, `{command}` (commands/s)", measure, 1)
+
+
 ROWS = (
     throughput("memory", "acquire", "piped", 2),
     throughput("memory", "cycle", "piped", 2),
@@ -90,6 +106,16 @@ ROWS = (
     throughput("durable", "cycle", "1 connection", 1.3),
     Row("resident bytes per held lock", bytes_per_lock, 95, lower_is_better=True, is_ceiling=True),
     Row("restart with 1M locks (ms)", restart_millis, 2, lower_is_better=True),
+    family("INCR key:N"),
+    family("HINCRBY key:N owner 1"),
+    family("HSET key N value"),
+    family("LPUSH key N"),
+    family("LMOVE key key LEFT RIGHT", prepare="LPUSH key N"),
+    family("LRANGE key 0 19", prepare="LPUSH key N"),
+    family("SADD key N"),
+    family("ZADD key N N"),
+    family("ZRANGE key N +inf BYSCORE LIMIT 0 5 WITHSCORES", prepare="ZADD key N N"),
+    family("PUBLISH channel N"),
 )
 
 

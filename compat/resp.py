@@ -38,6 +38,13 @@ class Connection:
         self.socket.sendall(encode(args))
         return self.read()
 
+    def call_among_pushes(self, *args: str | bytes) -> tuple[Reply, list[Reply]]:
+        """Returns the reply, and the pushes that came before it."""
+        pushes = [self.call(*args)]
+        while pushes[-1].kind == ">":
+            pushes.append(self.read())
+        return pushes.pop(), pushes
+
     def read(self) -> Reply:
         line = self.reader.readline()
         if not line:

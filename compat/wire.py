@@ -1,7 +1,8 @@
 """Sends the cases in compat/cases to Leasehold and to a live peer, and compares the replies.
 
 A blank line separates cases. The first line of a case is its title, and each other line is a
-shell-quoted command. `sleep 0.05` pauses, and `2> ` sends on a second connection.
+shell-quoted command. `sleep 0.05` pauses, and `2> ` sends on a second connection. `send COMMAND`
+does not wait for the reply, and `recv` reads one more reply or push.
 """
 
 import shlex
@@ -10,10 +11,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing
 
 from compat import servers, tools
-from compat.resp import Connection, Reply
-
-# These need a type that Leasehold does not have.
-UNSUPPORTED = "# hash:"
+from compat.resp import Connection, Reply, encode
 
 
 def comparable(reply: Reply) -> Reply:
@@ -36,7 +34,13 @@ def play(lines: list[str], ports: list[int], protocol: int) -> str | None:
             if words[0] == "sleep":
                 time.sleep(float(words[1]))
                 continue
-            ours, theirs = (c.call(*words) for c in (second if line.startswith("2> ") else first))
+            connections = second if line.startswith("2> ") else first
+            if words[0] == "send":
+                for connection in connections:
+                    connection.socket.sendall(encode(words[1:]))
+                time.sleep(0.03)
+                continue
+            ours, theirs = (c.read() if words == ["recv"] else c.call(*words) for c in connections)
             if comparable(ours) != comparable(theirs):
                 return f"  {line}\n  leasehold: {ours}\n  peer:      {theirs}"
     return None
@@ -51,9 +55,6 @@ def check() -> Iterator[tuple[str, str | None]]:
             servers.running(peer, durable=False) as theirs,
         ):
             for title, *lines in cases:
-                if title.startswith(UNSUPPORTED):
-                    print(f"not run, as it needs hashes: {title}")
-                    continue
                 for protocol in (2, 3):
                     problem = play(lines, [ours.port, theirs.port], protocol)
                     yield f"{title} ({peer}, RESP{protocol})", problem

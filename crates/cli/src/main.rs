@@ -2,6 +2,7 @@
 
 mod bench;
 mod serve;
+mod settings;
 mod units;
 
 use std::process::ExitCode;
@@ -19,7 +20,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run the server
-    Serve(serve::Arguments),
+    Serve(Box<serve::Arguments>),
     /// Measure lock workloads against any Redis-protocol server
     Bench(bench::Arguments),
 }
@@ -33,7 +34,7 @@ fn main() -> ExitCode {
     }));
 
     let outcome = match Cli::parse().command {
-        Command::Serve(arguments) => serve::run(arguments),
+        Command::Serve(arguments) => serve::run(*arguments),
         Command::Bench(arguments) => bench::run(&arguments),
     };
     if let Err(error) = &outcome {

@@ -1,42 +1,18 @@
-//! The context in which a command runs.
-
-use std::collections::{BTreeSet, VecDeque};
+//! The context in which a command runs, and what happens around every command.
 
 use leasehold_resp::Writer;
 
+use crate::acl::Denial;
+use crate::collection::Kind;
 use crate::commands::{Command, Flags};
-use crate::keyspace::{DbId, Keyspace};
-use crate::limits::work;
+use crate::host::{Blocked, Host, Retry};
+use crate::keyspace::{DbId, KeyEvent, Keyspace};
 use crate::script::Interpreter;
-use crate::session::{Blocked, ClientKey, Session, Sessions};
+use crate::session::{ClientKey, Session};
 use crate::time::ServerTime;
-use crate::{Error, Event, Result, Settings};
+use crate::{Error, Result};
 
 pub(crate) type Args<'a> = &'a [&'a [u8]];
-
-/// The engine's state apart from its keys and scripts.
-#[derive(Debug)]
-pub(crate) struct Host {
-    pub settings: Settings,
-    pub sessions: Sessions,
-    pub events: VecDeque<Event>,
-    pub timeouts: BTreeSet<(ServerTime, ClientKey)>,
-    pub started_at: ServerTime,
-    pub commands_run: u64,
-    pub counters: crate::Counters,
-    /// Where commands that a script calls write their replies. It is kept to save allocations.
-    pub script_replies: Writer,
-}
-
-impl Host {
-    /// Ends a client's wait, with `reply` or else the one for a timeout.
-    pub(crate) fn unblock(&mut self, client: ClientKey, reply: Option<Vec<u8>>) -> bool {
-        let Some(blocked) = self.sessions[client].blocked.take() else { return false };
-        self.timeouts.remove(&(blocked.until, client));
-        self.events.push_back(Event::Unblocked { client, reply: reply.unwrap_or(blocked.reply) });
-        true
-    }
-}
 
 /// What the connection does after a command.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -48,6 +24,16 @@ pub enum Flow {
     Close,
 }
 
+/// Where a command came from. Only one straight from a client can block.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Origin {
+    Client,
+    Transaction,
+    Script,
+    /// A blocked command whose key is ready.
+    Retry,
+}
+
 pub(crate) struct Call<'a> {
     pub keys: &'a mut Keyspace,
     pub host: &'a mut Host,
@@ -56,8 +42,7 @@ pub(crate) struct Call<'a> {
     pub out: &'a mut Writer,
     pub client: ClientKey,
     pub db: DbId,
-    /// Inside a script or an EXEC, where nothing blocks.
-    pub nested: bool,
+    pub origin: Origin,
     pub flow: Flow,
 }
 
@@ -67,11 +52,41 @@ impl Call<'_> {
         &mut self.host.sessions[self.client]
     }
 
-    /// Runs a command and leaves exactly one reply. An error takes back what it had written.
+    /// Checks the client's permissions. The refusal does not repeat a key or a channel.
+    #[inline]
+    pub(crate) fn permit(&mut self, command: &Command, args: Args<'_>) -> Result {
+        let user = &self.host.sessions[self.client].user;
+        user.check(command, args, &mut self.keys.meter).map_err(|denial| {
+            let code =
+                if self.origin == Origin::Script { "ERR ACL failure in script:" } else { "NOPERM" };
+            Error::new(match denial {
+                Denial::Command => format!(
+                    "{code} User {} has no permissions to run the '{}' command",
+                    user.name, command.name
+                ),
+                Denial::Key(_) => format!("{code} No permissions to access a key"),
+                Denial::Channel(_) => format!("{code} No permissions to access a channel"),
+            })
+        })
+    }
+
+    /// For a command that was permitted earlier, since the rules may have changed.
+    pub(crate) fn run_if_permitted(&mut self, command: &Command, args: Args<'_>) {
+        match self.permit(command, args) {
+            Ok(()) => self.run(command, args),
+            Err(error) => self.out.error(error.text()),
+        }
+    }
+
+    /// Runs a command and leaves its reply. An error takes back what it had written.
     #[inline]
     pub(crate) fn run(&mut self, command: &Command, args: Args<'_>) {
-        let start = self.out.bytes().len();
+        let (start, is_script) = (self.out.bytes().len(), command.flags.contains(Flags::SCRIPT));
         self.host.commands_run += 1;
+        if is_script {
+            // A monitor sees a script before the commands that it calls.
+            self.feed_monitors(command, args);
+        }
         if let Err(error) = self.admit(command).and_then(|()| (command.run)(self, args)) {
             if !self.out.overflowed() {
                 self.out.truncate(start);
@@ -79,16 +94,18 @@ impl Call<'_> {
             self.out.error(error.text());
         }
         self.keys.meter.charge_bytes(self.out.bytes().len() - start);
+        if !is_script && (self.keys.notices.is_wanted() || !self.host.monitors.is_empty()) {
+            self.tell_listeners(command, args);
+        }
     }
 
     #[inline]
     fn admit(&mut self, command: &Command) -> Result {
         if command.flags.contains(Flags::COSTLY) {
             self.keys.meter.check()?;
-            self.keys.meter.charge(work::COSTLY_COMMAND);
         }
         // A script or an EXEC goes into one record, which is held in memory until it is written.
-        if self.nested
+        if self.origin != Origin::Client
             && command.flags.contains(Flags::WRITE)
             && self.keys.unlogged_bytes() > self.host.settings.max_record_bytes
         {
@@ -99,16 +116,56 @@ impl Call<'_> {
         Ok(())
     }
 
+    fn tell_listeners(&mut self, command: &Command, args: Args<'_>) {
+        self.feed_monitors(command, args);
+        let read = || command.keys_in(args).filter(|_| command.flags.contains(Flags::READ_ONLY));
+        if self.keys.notices.classes.intersects(KeyEvent::MISS.0) {
+            for (key, _) in read() {
+                if self.keys.peek(self.db, key).is_none() {
+                    self.keys.notices.event(self.db, key, KeyEvent::MISS);
+                }
+            }
+        }
+        // Changes come first, so that a lapse which this read caused does not use up the read.
+        self.host.deliver_notices(self.keys);
+        if self.session().tracking.as_ref().is_some_and(|tracking| tracking.remembers_reads()) {
+            read().for_each(|(key, _)| self.host.remember_read(self.keys, self.client, key));
+        }
+    }
+
     /// Holds the client until `until`, and then gives it what `reply` wrote.
-    pub(crate) fn block(&mut self, until: ServerTime, reply: impl FnOnce(&mut Writer)) {
-        if self.nested {
+    pub(crate) fn block(
+        &mut self,
+        until: ServerTime,
+        retry: Option<Retry>,
+        reply: impl FnOnce(&mut Writer),
+    ) {
+        if self.origin != Origin::Client {
             return reply(self.out);
         }
-        let mut later = Writer::default();
-        later.protocol = self.out.protocol;
+        let mut later = Writer::new(self.out.protocol);
         reply(&mut later);
-        self.session().blocked = Some(Blocked { until, reply: later.into_bytes() });
-        self.host.timeouts.insert((until, self.client));
+        let blocked = Blocked { until, reply: later.into_bytes(), is_silent: false, retry };
+        self.host.begin_wait(self.keys, self.client, blocked);
         self.flow = Flow::Block;
+    }
+
+    /// Holds the client until one of `args[keys]` holds a `kind`, and then runs the command again.
+    pub(crate) fn block_on_keys(
+        &mut self,
+        until: ServerTime,
+        kind: Kind,
+        args: Args<'_>,
+        keys: std::ops::Range<usize>,
+    ) {
+        let (ticket, db) = (self.host.commands_run, self.db);
+        let retry = Retry {
+            ticket,
+            db,
+            kind,
+            args: args.iter().map(|arg| Box::from(*arg)).collect(),
+            keys,
+        };
+        self.block(until, Some(retry), Writer::null_array);
     }
 }

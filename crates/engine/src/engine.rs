@@ -1,22 +1,33 @@
 //! The engine's public face: clients come and go, commands go in, replies and effects come out.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::rc::Rc;
+use std::sync::Arc;
 
 use leasehold_resp::Writer;
 
-use crate::call::{Call, Flow, Host};
-use crate::commands::{self, transaction};
+use crate::call::{Args, Call, Flow, Origin};
+use crate::commands::{self, Command, Flags, transaction};
 use crate::effect::UnreadableEffect;
+use crate::host::{Host, serve_waiters};
 use crate::keyspace::{DbId, Fence, Keyspace, SnapshotCursor};
+use crate::limits::{AUTHENTICATION_MILLIS, Pace};
 use crate::script::Interpreter;
-use crate::session::{ClientKey, Peer, Replies, Sessions};
+use crate::session::{ClientKey, Peer, Replies};
 use crate::time::{Now, ServerTime};
-use crate::{Counters, Settings};
+use crate::{Counters, Error, Settings};
 
 /// Something that a command or the clock did to a client other than the one being served.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Event {
-    Unblocked { client: ClientKey, reply: Vec<u8> },
+    Unblocked {
+        client: ClientKey,
+        reply: Vec<u8>,
+    },
+    /// A message, an invalidation or a line for a monitor.
+    Push {
+        client: ClientKey,
+        bytes: Rc<[u8]>,
+    },
     Killed(ClientKey),
     Shutdown,
 }
@@ -30,17 +41,7 @@ pub struct Engine {
 impl Engine {
     pub fn new(settings: Settings, scripts: Box<dyn Interpreter>) -> Self {
         let keys = Keyspace::new(settings.seed, settings.max_memory, settings.durable);
-        let host = Host {
-            script_replies: Writer::with_limit(settings.max_script_memory),
-            settings,
-            sessions: Sessions::default(),
-            events: VecDeque::new(),
-            timeouts: BTreeSet::new(),
-            started_at: ServerTime::default(),
-            commands_run: 0,
-            counters: Counters::default(),
-        };
-        Self { keys, host, scripts }
+        Self { keys, host: Host::new(settings), scripts }
     }
 
     /// Applies effects from a snapshot or the log, before `start`.
@@ -62,23 +63,24 @@ impl Engine {
     }
 
     pub fn connect(&mut self, peer: Peer) -> ClientKey {
-        self.host.sessions.connect(peer, self.keys.now.server)
+        let (user, now) = (Arc::clone(self.host.users.default_user()), self.keys.now.server);
+        let client = self.host.sessions.connect(peer, user, now);
+        self.host.log_out(client, now);
+        client
     }
 
     /// Drops all that is held for a client that will run nothing more.
     pub fn abandon(&mut self, client: ClientKey) {
+        self.keys.begin_request();
+        self.host.release(&mut self.keys, client);
         let session = &mut self.host.sessions[client];
-        session.unwatch(&mut self.keys);
-        session.transaction = None;
         (session.preferences, session.library, session.library_version) = Default::default();
-        if let Some(blocked) = session.blocked.take() {
-            self.host.timeouts.remove(&(blocked.until, client));
-        }
     }
 
-    /// Forgets a client. Take every pending event first, as its key may be reused.
+    /// Forgets a client. Take every pending event before the next `connect`, which may reuse its key.
     pub fn disconnect(&mut self, client: ClientKey) {
         self.abandon(client);
+        self.host.strangers.remove(&(self.host.sessions[client].stranger_since, client));
         self.host.sessions.remove(client);
     }
 
@@ -87,6 +89,7 @@ impl Engine {
     pub fn execute(&mut self, client: ClientKey, args: &[&[u8]], out: &mut Writer) -> Flow {
         let Self { keys, host, scripts } = self;
         keys.begin_request();
+        host.serving = Some(client);
         let session = &mut host.sessions[client];
         let resolved = commands::resolve(args);
         session.active_at = keys.now.server;
@@ -97,31 +100,67 @@ impl Engine {
             session.preferences.replies = Replies::On;
         }
 
-        let scripts = Some(&mut **scripts);
-        let flow = Flow::Continue;
-        let mut call = Call { keys, host, scripts, out, client, db, nested: false, flow };
-        match resolved {
+        let (scripts, origin, flow) = (Some(&mut **scripts), Origin::Client, Flow::Continue);
+        let mut call = Call { keys, host, scripts, out, client, db, origin, flow };
+        let resolved = resolved.map_err(|unresolved| unresolved.into_error(args));
+        match resolved.and_then(|command| screen(&mut call, command, args)) {
             Ok(command) if in_transaction => transaction::offer(&mut call, command, args),
             Ok(command) => call.run(command, args),
-            Err(unresolved) => transaction::reject(&mut call, args, unresolved.into_error(args)),
+            Err(error) => transaction::reject(&mut call, args, error),
         }
-
         let (db, flow) = (call.db, call.flow);
-        let session = call.session();
+
+        let session = &mut host.sessions[client];
         session.preferences.db = db;
+        if let Some(tracking) = &mut session.tracking {
+            tracking.is_exception &=
+                session.transaction.is_some() || session.last_command.starts_with("client|");
+        }
         // The commands that turn replies back on are answered.
         if replies != Replies::On && !matches!(session.last_command, "client|reply" | "reset") {
-            session.blocked.iter_mut().for_each(|blocked| blocked.reply.clear());
+            session.blocked.iter_mut().for_each(|blocked| blocked.is_silent = true);
             out.truncate(start);
+        }
+        if keys.watches.has_ready() {
+            serve_waiters(keys, host);
+        }
+        host.deliver_notices(keys);
+        host.serving = None;
+        if !host.own_pushes.is_empty() {
+            out.bytes_mut().extend(std::mem::take(&mut host.own_pushes));
         }
         flow
     }
 
-    /// Whether a request could spend a whole work budget.
-    pub fn may_run_long(&self, args: &[&[u8]]) -> bool {
-        let is_long =
-            |command: &commands::Command| command.flags.contains(commands::Flags::OPEN_ENDED);
-        !args.is_empty() && commands::resolve(args).is_ok_and(is_long)
+    pub fn pace(&self, client: ClientKey, args: &[&[u8]]) -> Pace {
+        let Some(Ok(command)) = args.first().map(|_| commands::resolve(args)) else {
+            return Pace::Quick;
+        };
+        match &self.host.sessions[client].transaction {
+            Some(transaction) if command.name == "exec" => transaction.pace(&*self.scripts),
+            Some(_) => Pace::Quick,
+            None => commands::pace(&*self.scripts, command, args),
+        }
+    }
+
+    /// The time from which a command goes into the slow log, unless that is off.
+    #[inline]
+    pub fn slow_threshold_micros(&self) -> Option<u64> {
+        self.host.slowlog.threshold_micros.try_into().ok()
+    }
+
+    pub fn log_slow(&mut self, client: ClientKey, args: &[&[u8]], micros: u64) {
+        // What was not understood may hold a password in any place.
+        if let Ok(command) = commands::resolve(args) {
+            let (session, seconds) =
+                (&self.host.sessions[client], self.keys.now.wall_micros / 1_000_000);
+            self.host.slowlog.add(session, seconds, micros, command.redacted(args));
+        }
+    }
+
+    #[inline]
+    pub fn is_authenticated(&self, client: ClientKey) -> bool {
+        self.host.sessions[client].is_authenticated
     }
 
     /// The work that the latest `execute` did, in the units of `work`.
@@ -137,18 +176,33 @@ impl Engine {
 
     /// Ends waits that have timed out, and does about `budget` work on freeing keys.
     pub fn maintain(&mut self, budget: u64) {
-        while let Some(&(until, client)) = self.host.timeouts.first()
-            && self.keys.now.has_passed(until)
+        let Self { keys, host, .. } = self;
+        keys.begin_request();
+        while let Some(&(until, client)) = host.timeouts.first()
+            && keys.now.has_passed(until)
         {
-            self.host.unblock(client, None);
+            host.unblock(keys, client, None);
         }
-        self.keys.maintain(budget);
+        while let Some(&(since, client)) = host.strangers.first()
+            && keys.now.has_passed(since.after(AUTHENTICATION_MILLIS))
+        {
+            host.strangers.pop_first();
+            host.events.push_back(Event::Killed(client));
+        }
+        keys.maintain(budget);
+        serve_waiters(keys, host);
+        host.deliver_notices(keys);
     }
 
     /// When `maintain` next has something to do.
     pub fn maintenance_due(&self) -> ServerTime {
-        let timeout = self.host.timeouts.first().map_or(ServerTime::NEVER, |(at, _)| at.after(1));
-        timeout.min(self.keys.maintenance_due())
+        let timeout = self.host.timeouts.first().map(|(until, _)| *until);
+        let stranger =
+            self.host.strangers.first().map(|(since, _)| since.after(AUTHENTICATION_MILLIS));
+        [timeout, stranger]
+            .into_iter()
+            .flatten()
+            .fold(self.keys.maintenance_due(), |due, at| due.min(at.after(1)))
     }
 
     /// The size of the effects that `take_effects` would return.
@@ -167,7 +221,12 @@ impl Engine {
 
     /// Appends about `bytes` of a snapshot to `out`, and tells whether it is now complete.
     /// The snapshot is right once the effects made since its first step are replayed over it.
-    pub fn snapshot(&self, cursor: &mut SnapshotCursor, bytes: usize, out: &mut Vec<u8>) -> bool {
+    pub fn snapshot(
+        &mut self,
+        cursor: &mut SnapshotCursor,
+        bytes: usize,
+        out: &mut Vec<u8>,
+    ) -> bool {
         self.keys.snapshot(cursor, bytes, out)
     }
 
@@ -179,6 +238,11 @@ impl Engine {
         let mut lines: Vec<_> = DbId::all().flat_map(describe).collect();
         lines.sort_unstable();
         lines
+    }
+
+    /// What the keys count for against the cap.
+    pub fn used_memory(&self) -> usize {
+        self.keys.memory.used()
     }
 
     pub fn last_fence(&self) -> Fence {
@@ -210,4 +274,24 @@ impl Engine {
     pub fn is_no_evict(&self, client: ClientKey) -> bool {
         self.host.sessions[client].preferences.no_evict
     }
+}
+
+/// Refuses what this client may not ask for at all, before it is queued or run.
+#[inline]
+fn screen(
+    call: &mut Call<'_>,
+    command: &'static Command,
+    args: Args<'_>,
+) -> crate::Result<&'static Command> {
+    if !call.session().is_authenticated && !command.flags.contains(Flags::NO_AUTH) {
+        return Err(Error::fixed("NOAUTH Authentication required."));
+    }
+    call.permit(command, args)?;
+    if call.session().is_subscribed_on_resp2() && !command.flags.contains(Flags::WHILE_SUBSCRIBED) {
+        return Err(Error::new(format!(
+            "ERR Can't execute '{}': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context",
+            command.name
+        )));
+    }
+    Ok(command)
 }

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use crate::limits::MAX_NAMES_PER_CLIENT;
+
 pub type Result<T = ()> = std::result::Result<T, Error>;
 
 /// The text of an error reply, starting with its code.
@@ -12,6 +14,13 @@ impl Error {
     pub(crate) const SYNTAX: Self = Self::fixed("ERR syntax error");
     pub(crate) const NOT_INTEGER: Self = Self::fixed("ERR value is not an integer or out of range");
     pub(crate) const NOT_FLOAT: Self = Self::fixed("ERR value is not a valid float");
+    pub(crate) const WRONG_TYPE: Self =
+        Self::fixed("WRONGTYPE Operation against a key holding the wrong kind of value");
+    pub(crate) const OVERFLOW: Self = Self::fixed("ERR increment or decrement would overflow");
+    pub(crate) const NOT_FINITE: Self = Self::fixed("ERR increment would produce NaN or Infinity");
+    pub(crate) const TOO_MANY_KEYS: Self =
+        Self::fixed("ERR Number of keys can't be greater than number of args");
+    pub(crate) const NO_SUCH_KEY: Self = Self::fixed("ERR no such key");
     pub(crate) const OUT_OF_MEMORY: Self =
         Self::fixed("OOM command not allowed when used memory > 'maxmemory'.");
     pub const TOO_MUCH_WORK: Self =
@@ -28,6 +37,13 @@ impl Error {
     /// An error that repeats the start of something the client sent.
     pub(crate) fn quoting(before: &str, sent: &[u8], after: &str) -> Self {
         Self::new([before.as_bytes(), excerpt(sent, EXCERPT_BYTES), after.as_bytes()].concat())
+    }
+
+    /// Refuses a client that would hold `count` keys or channels, if that is too many.
+    pub(crate) fn check_names(count: usize) -> Result {
+        let text =
+            || format!("ERR one client cannot hold over {MAX_NAMES_PER_CLIENT} keys or channels");
+        if count > MAX_NAMES_PER_CLIENT { Err(Self::new(text())) } else { Ok(()) }
     }
 
     pub(crate) fn wrong_arity(command: &str) -> Self {

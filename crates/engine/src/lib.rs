@@ -3,13 +3,17 @@
 //! The engine does no I/O and reads no clock. It runs a command at the time it was given, writes
 //! the reply, and records the effects; the caller decides when the reply may be sent.
 
+mod acl;
 mod call;
+mod collection;
 mod commands;
 mod effect;
 mod engine;
 mod error;
 mod float;
 mod glob;
+mod host;
+mod index;
 mod keyspace;
 mod limits;
 mod script;
@@ -17,13 +21,14 @@ mod session;
 mod settings;
 mod time;
 
+pub use acl::{AclFileError, Users};
 pub use call::Flow;
 pub use commands::reference_page;
 pub use effect::UnreadableEffect;
 pub use engine::{Engine, Event};
 pub use error::{Error, Result};
-pub use keyspace::{Fence, SnapshotCursor};
-pub use limits::{MAX_MEMORY_CAP, MAX_SCRIPT_BYTES, Meter, work};
+pub use keyspace::{EventClasses, Fence, SnapshotCursor};
+pub use limits::{MAX_MEMORY_CAP, MAX_SCRIPT_BYTES, MAX_STRANGER_REQUEST_BYTES, Meter, Pace, work};
 pub use script::{Interpreter, Invocation, Retention, ScriptAccess, ScriptId};
 pub use session::{ClientKey, Peer};
 pub use settings::{Counters, Identity, Settings};

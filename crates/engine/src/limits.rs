@@ -13,6 +13,22 @@ pub const MAX_SCRIPT_BYTES: usize = 1 << 20;
 /// The longest client name, library name or library version.
 pub(crate) const MAX_NAME_BYTES: usize = 64 << 10;
 
+/// The most keys that one client may watch or wait on, and the most channels that it may subscribe
+/// to. Each costs about a microsecond to set up and to undo.
+pub(crate) const MAX_NAMES_PER_CLIENT: usize = 500_000;
+
+/// The most pattern subscriptions in all. Every publish is matched against each.
+pub(crate) const MAX_PATTERNS: usize = 100_000;
+
+pub(crate) const MAX_SLOWLOG_ENTRIES: i64 = 10_000;
+
+/// The memory that users made by ACL SETUSER may take.
+pub(crate) const MAX_ACL_BYTES: usize = 64 << 20;
+
+/// How long a client has to authenticate, and the largest request that it may send before it has.
+pub(crate) const AUTHENTICATION_MILLIS: u64 = 10_000;
+pub const MAX_STRANGER_REQUEST_BYTES: usize = 16 << 10;
+
 /// Memory beyond the cap for scripts and transactions that touch an existing key, because some
 /// lock libraries create a key while they release one.
 pub(crate) fn memory_reserve(cap: usize) -> usize {
@@ -24,18 +40,32 @@ pub(crate) fn memory_reserve(cap: usize) -> usize {
 pub mod work {
     /// What one command, script or EXEC may spend: about half a second.
     pub const BUDGET: u64 = 500_000_000;
+    /// A request that spends this much has run long.
+    pub const LONG: u64 = BUDGET / 8;
     /// What each queued command adds to the budget of its EXEC.
     pub const QUEUED_ALLOWANCE: u64 = 5_000;
     /// Dispatching a command and reaching its key.
     pub const COMMAND: u64 = 150;
-    /// The least that a command flagged as costly is charged.
-    pub const COSTLY_COMMAND: u64 = 2_000;
+    /// Setting up something that takes several allocations.
+    pub const SETUP: u64 = 2_000;
+    /// Finding, adding or removing one element of a collection.
+    pub const ELEMENT: u64 = 100;
     /// Visiting one key of many.
     pub const KEY: u64 = 40;
 }
 
+/// How long a request is likely to run. After one has run long, the quick ones go first.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Pace {
+    #[default]
+    Quick,
+    Unknown,
+    /// A script whose latest run was long.
+    Slow,
+}
+
 /// Counts the work of the running command, script or EXEC.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Meter {
     spent: u64,
     budget: u64,
@@ -49,7 +79,9 @@ impl Meter {
 
     #[inline]
     pub fn charge(&mut self, work: u64) {
-        self.spent = self.spent.saturating_add(work);
+        // Far past any budget, and small enough that sums of it cannot overflow.
+        const CEILING: u64 = 1 << 48;
+        self.spent = self.spent.saturating_add(work).min(CEILING);
     }
 
     #[inline]
@@ -57,12 +89,17 @@ impl Meter {
         self.charge(bytes as u64);
     }
 
+    /// Allows a whole budget more from here.
+    pub(crate) fn renew_budget(&mut self) {
+        self.budget = self.spent.saturating_add(work::BUDGET);
+    }
+
     pub(crate) fn extend_budget(&mut self, work: u64) {
         self.budget += work;
     }
 
     #[inline]
-    pub(crate) fn spent(&self) -> u64 {
+    pub fn spent(&self) -> u64 {
         self.spent
     }
 

@@ -2,10 +2,11 @@
 
 use leasehold_resp::{Protocol, Writer};
 
-use crate::call::{Call, Flow, Host};
-use crate::commands::{self, Flags, Unresolved};
+use crate::call::{Call, Flow, Origin};
+use crate::commands::{self, Channels, Flags, Unresolved};
+use crate::host::Host;
 use crate::keyspace::{DbId, Keyspace};
-use crate::limits::{Meter, work};
+use crate::limits::{Meter, Pace, work};
 use crate::session::ClientKey;
 use crate::{Error, Result};
 
@@ -25,7 +26,10 @@ pub trait Interpreter {
     /// Compiles and caches a script.
     fn load(&mut self, source: &[u8], retention: Retention, meter: &mut Meter) -> Result<ScriptId>;
 
-    fn contains(&self, id: &ScriptId) -> bool;
+    fn id_of(&self, source: &[u8]) -> ScriptId;
+
+    /// How a script's runs have gone. `None` if it is not in the cache.
+    fn pace(&self, id: &ScriptId) -> Option<Pace>;
 
     /// Runs a script and writes its reply. `None` if it is not in the cache.
     fn run(&mut self, id: &ScriptId, run: Invocation<'_>) -> Option<Result>;
@@ -69,13 +73,17 @@ impl ScriptAccess<'_> {
         if command.flags.contains(Flags::NO_SCRIPT) {
             return Err(Error::fixed("ERR This Redis command is not allowed from script"));
         }
-        if self.read_only && command.flags.contains(Flags::WRITE) {
-            return Err(Error::fixed("ERR Write commands are not allowed from read-only scripts."));
-        }
         self.replies.truncate(0);
         let Self { keys, host, replies: out, client, db, .. } = self;
         let (client, flow) = (*client, Flow::Continue);
-        let mut call = Call { keys, host, scripts: None, out, client, db: *db, nested: true, flow };
+        let mut call =
+            Call { keys, host, scripts: None, out, client, db: *db, origin: Origin::Script, flow };
+        call.permit(command, args)?;
+        let publishes =
+            command.flags.contains(Flags::PUBSUB) && command.channels == Channels::First;
+        if self.read_only && (publishes || command.flags.contains(Flags::WRITE)) {
+            return Err(Error::fixed("ERR Write commands are not allowed from read-only scripts."));
+        }
         call.run(command, args);
         *db = call.db;
         if self.replies.overflowed() {
@@ -85,14 +93,31 @@ impl ScriptAccess<'_> {
     }
 
     /// Whether the client may run a command, for `redis.acl_check_cmd`.
-    pub fn may_call(&self, args: &[&[u8]]) -> Result<bool> {
+    pub fn may_call(&mut self, args: &[&[u8]]) -> Result<bool> {
         match commands::resolve(args) {
-            Ok(_) => Ok(true),
+            Ok(command) => Ok(self.host.sessions[self.client]
+                .user
+                .check(command, args, &mut self.keys.meter)
+                .is_ok()),
             Err(Unresolved::Arity(_)) => {
                 Err(Error::fixed("ERR Wrong number of args for redis.acl_check_cmd()"))
             }
             Err(_) => Err(Error::fixed("ERR Invalid command passed to redis.acl_check_cmd()")),
         }
+    }
+
+    /// Applies the flags of a script that starts with `#!lua`.
+    pub fn declare(&mut self, no_writes: bool, allow_oom: bool) -> Result {
+        if self.read_only && !no_writes {
+            return Err(Error::fixed(
+                "ERR Can not execute a script with write flag using *_ro command.",
+            ));
+        }
+        self.read_only = no_writes;
+        if allow_oom {
+            self.keys.memory.open_reserve();
+        }
+        Ok(())
     }
 
     /// The protocol in which the script sees replies.

@@ -2,10 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::ops::{Index, IndexMut};
+use std::sync::Arc;
 
 use slab::Slab;
 
+use crate::acl::User;
 use crate::commands::transaction::Transaction;
+use crate::host::{Blocked, Subscriptions, Tracking};
 use crate::keyspace::{DbId, Keyspace};
 use crate::time::ServerTime;
 
@@ -45,6 +48,10 @@ pub(crate) struct Session {
     /// Never reused.
     pub id: u64,
     pub peer: Peer,
+    pub user: Arc<User>,
+    pub is_authenticated: bool,
+    /// Since when it has not been authenticated.
+    pub stranger_since: ServerTime,
     pub preferences: Preferences,
     pub protocol: leasehold_resp::Protocol,
     pub library: String,
@@ -54,19 +61,14 @@ pub(crate) struct Session {
     pub last_command: &'static str,
     pub transaction: Option<Transaction>,
     pub blocked: Option<Blocked>,
+    pub blocked_bytes: usize,
+    pub subscriptions: Subscriptions,
+    pub tracking: Option<Box<Tracking>>,
     /// The bytes in its connection's buffers, as last reported.
     pub buffered: usize,
     /// The version that each watched key had when it was watched.
     watched: BTreeMap<(DbId, Box<[u8]>), u64>,
     watched_bytes: usize,
-}
-
-/// A command that waits.
-#[derive(Debug)]
-pub(crate) struct Blocked {
-    pub until: ServerTime,
-    /// The encoded reply to give when the time is up.
-    pub reply: Vec<u8>,
 }
 
 impl Session {
@@ -76,7 +78,7 @@ impl Session {
         keys.find(db, key);
         self.watched.entry((db, key.into())).or_insert_with(|| {
             self.watched_bytes += 2 * key.len() + OVERHEAD;
-            keys.watches.add(db, key)
+            keys.watches.add_watcher(db, key)
         });
     }
 
@@ -87,9 +89,20 @@ impl Session {
             false,
             |changed, ((db, key), version)| {
                 keys.find(db, &key);
-                changed | (keys.watches.remove(db, &key) != version)
+                changed | (keys.watches.remove_watcher(db, &key) != version)
             },
         )
+    }
+
+    /// RESP2 cannot tell a message from a reply, so such a client may do little else.
+    #[inline]
+    pub(crate) fn is_subscribed_on_resp2(&self) -> bool {
+        !self.subscriptions.is_empty() && self.protocol == leasehold_resp::Protocol::Resp2
+    }
+
+    /// The id that gets its invalidations: 0 for itself, and -1 if it is not tracking.
+    pub(crate) fn redirection(&self) -> i64 {
+        self.tracking.as_ref().map_or(-1, |tracking| tracking.redirect.unwrap_or(0) as i64)
     }
 
     pub(crate) fn watched_keys(&self) -> usize {
@@ -100,23 +113,33 @@ impl Session {
     #[inline]
     pub(crate) fn footprint(&self) -> usize {
         let names = self.preferences.name.len() + self.library.len() + self.library_version.len();
-        names + self.watched_bytes + self.transaction.as_ref().map_or(0, Transaction::footprint)
+        names
+            + self.watched_bytes
+            + self.blocked_bytes
+            + self.subscriptions.footprint
+            + self.tracking.as_ref().map_or(0, |tracking| tracking.footprint)
+            + self.transaction.as_ref().map_or(0, Transaction::footprint)
     }
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Sessions {
     slab: Slab<Session>,
+    by_id: BTreeMap<u64, ClientKey>,
     /// Also the latest id given out.
     pub total_connected: u64,
 }
 
 impl Sessions {
-    pub(crate) fn connect(&mut self, peer: Peer, now: ServerTime) -> ClientKey {
+    pub(crate) fn connect(&mut self, peer: Peer, user: Arc<User>, now: ServerTime) -> ClientKey {
         self.total_connected += 1;
+        self.by_id.insert(self.total_connected, ClientKey(self.slab.vacant_key()));
         ClientKey(self.slab.insert(Session {
             id: self.total_connected,
             peer,
+            user,
+            is_authenticated: true,
+            stranger_since: now,
             preferences: Preferences::default(),
             protocol: Default::default(),
             library: String::new(),
@@ -126,6 +149,9 @@ impl Sessions {
             last_command: "NULL",
             transaction: None,
             blocked: None,
+            blocked_bytes: 0,
+            subscriptions: Subscriptions::default(),
+            tracking: None,
             buffered: 0,
             watched: BTreeMap::new(),
             watched_bytes: 0,
@@ -133,7 +159,11 @@ impl Sessions {
     }
 
     pub(crate) fn remove(&mut self, client: ClientKey) {
-        self.slab.remove(client.0);
+        self.by_id.remove(&self.slab.remove(client.0).id);
+    }
+
+    pub(crate) fn with_id(&self, id: u64) -> Option<ClientKey> {
+        self.by_id.get(&id).copied()
     }
 
     pub(crate) fn len(&self) -> usize {

@@ -5,6 +5,11 @@
 pub struct Settings {
     /// Keys the hash tables. Clients must not be able to guess it.
     pub seed: [u64; 4],
+    /// The source of ACL GENPASS's passwords.
+    pub password_seed: [u64; 4],
+    pub users: crate::Users,
+    /// The first value of `notify-keyspace-events`.
+    pub notify: crate::EventClasses,
     /// Whether effects are recorded for a log.
     pub durable: bool,
     pub max_memory: usize,

@@ -83,3 +83,31 @@ impl Clock {
         time.0.saturating_mul(1000).saturating_sub(self.anchor.server_micros)
     }
 }
+
+/// Times commands for the slow log without reading the clocks after every one.
+pub(crate) struct Stopwatch<'a> {
+    read: &'a mut dyn FnMut() -> Reading,
+    last_micros: u64,
+    /// The work of the commands since the last reading.
+    untimed_work: u64,
+}
+
+impl<'a> Stopwatch<'a> {
+    pub fn new(read: &'a mut dyn FnMut() -> Reading, started: Reading) -> Self {
+        Self { read, last_micros: started.boot_micros, untimed_work: 0 }
+    }
+
+    /// How long the latest command took, if that was `threshold` or more. One whose `work` is
+    /// under a thousandth of the threshold is taken to have been quick.
+    #[inline]
+    pub fn lap(&mut self, work: u64, threshold_micros: u64) -> Option<u64> {
+        if work < threshold_micros {
+            self.untimed_work += work;
+            return None;
+        }
+        let now = (self.read)().boot_micros;
+        let elapsed = now.saturating_sub(std::mem::replace(&mut self.last_micros, now));
+        let micros = elapsed.saturating_sub(std::mem::take(&mut self.untimed_work) / 1000);
+        (micros >= threshold_micros).then_some(micros)
+    }
+}

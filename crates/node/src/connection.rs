@@ -2,9 +2,10 @@
 
 use std::collections::VecDeque;
 
-use leasehold_engine::{ClientKey, Engine, Flow, work};
+use leasehold_engine::{ClientKey, Engine, Flow, MAX_STRANGER_REQUEST_BYTES, Pace, work};
 use leasehold_resp::{Parsed, RequestParser, Writer};
 
+use crate::clock::Stopwatch;
 use crate::record::Seq;
 
 /// The work that one client may start in a turn: about a third of a millisecond.
@@ -27,6 +28,15 @@ pub(crate) enum State {
     Blocked,
     /// Runs nothing more, and closes once its replies are sent.
     Closing,
+}
+
+/// What a connection needs to run its requests.
+pub(crate) struct Turn<'a> {
+    pub engine: &'a mut Engine,
+    pub client: ClientKey,
+    /// It stops at a request that is likely to be slower than this.
+    pub slowest: Pace,
+    pub stopwatch: Stopwatch<'a>,
 }
 
 #[derive(Debug)]
@@ -78,38 +88,30 @@ impl Connection {
     }
 
     /// Runs requests from what was stashed and then `fresh`, and returns the work done.
-    /// `only_quick` stops it at a request that could run long.
     #[inline]
-    pub fn serve(
-        &mut self,
-        engine: &mut Engine,
-        client: ClientKey,
-        fresh: &[u8],
-        only_quick: bool,
-    ) -> u64 {
-        if self.input.is_empty() {
-            // The usual case: the requests are whole, and run from the socket's buffer uncopied.
-            let (consumed, work) = self.run(engine, client, fresh, only_quick);
-            self.stash(&fresh[consumed..]);
-            return work;
-        }
-        self.stash(fresh);
+    pub fn serve(&mut self, turn: &mut Turn<'_>, fresh: &[u8]) -> u64 {
         let mut input = std::mem::take(&mut self.input);
-        let (consumed, work) = self.run(engine, client, &input[self.consumed..], only_quick);
-        self.consumed += consumed;
-        self.consumed -= discard_front(&mut input, self.consumed, 0);
-        self.input = input;
+        let work = if input.is_empty() {
+            // The usual case: the requests are whole, and run from the socket's buffer uncopied.
+            let (consumed, work) = self.run(turn, fresh);
+            self.stash(&fresh[consumed..]);
+            work
+        } else {
+            input.extend_from_slice(fresh);
+            let (consumed, work) = self.run(turn, &input[self.consumed..]);
+            self.consumed += consumed;
+            self.consumed -= discard_front(&mut input, self.consumed, 0);
+            self.input = input;
+            work
+        };
+        // A reply that was taken back leaves room behind, which nothing counts.
+        give_back_room(self.output.bytes_mut(), KEPT_BYTES);
         work
     }
 
     #[inline]
-    fn run(
-        &mut self,
-        engine: &mut Engine,
-        client: ClientKey,
-        input: &[u8],
-        only_quick: bool,
-    ) -> (usize, u64) {
+    fn run(&mut self, turn: &mut Turn<'_>, input: &[u8]) -> (usize, u64) {
+        let Turn { engine, client, slowest, stopwatch } = turn;
         let (mut rest, mut work, mut parsed) = (input, 0, Vec::with_capacity(8));
         self.state = loop {
             if self.is_backlogged(rest.len()) {
@@ -120,20 +122,27 @@ impl Connection {
             }
             let (words, borrowed): (_, Vec<_>);
             let (len, args) = match self.parser.parse(rest, &mut parsed) {
-                Ok(Parsed::Array { len }) => (len, &parsed),
+                Ok(Parsed::Array { len }) => (len, Some(&parsed)),
                 Ok(Parsed::Inline { len, words: owned }) => {
                     words = owned;
                     borrowed = words.iter().map(Vec::as_slice).collect();
-                    (len, &borrowed)
+                    (len, Some(&borrowed))
                 }
-                Ok(Parsed::Incomplete) if self.input_ended => break State::Closing,
-                Ok(Parsed::Incomplete) => break State::Idle,
+                Ok(Parsed::Incomplete) => (rest.len(), None),
                 Err(error) => {
                     self.output.error(format!("ERR Protocol error: {error}"));
                     break State::Closing;
                 }
             };
-            if only_quick && engine.may_run_long(args) {
+            if len > MAX_STRANGER_REQUEST_BYTES && !engine.is_authenticated(*client) {
+                self.output.error("ERR Protocol error: unauthenticated bulk length");
+                break State::Closing;
+            }
+            let Some(args) = args else {
+                break if self.input_ended { State::Closing } else { State::Idle };
+            };
+            if *slowest < Pace::Slow && engine.pace(*client, args) > *slowest {
+                work += len as u64;
                 break State::Queued;
             }
             rest = &rest[len..];
@@ -143,8 +152,13 @@ impl Connection {
             }
 
             let reply_start = self.output.bytes().len();
-            let flow = engine.execute(client, args, &mut self.output);
+            let flow = engine.execute(*client, args, &mut self.output);
             work += engine.work_done();
+            if let Some(threshold) = engine.slow_threshold_micros()
+                && let Some(micros) = stopwatch.lap(engine.work_done() + len as u64, threshold)
+            {
+                engine.log_slow(*client, args, micros);
+            }
             if self.output.overflowed() {
                 self.output.truncate(reply_start);
                 self.output.error("ERR the command ran, but its reply is over max-client-memory");
@@ -163,12 +177,17 @@ impl Connection {
     /// take less memory than the requests would.
     #[inline]
     fn is_backlogged(&self, unrun_bytes: usize) -> bool {
-        self.output.bytes().len() - self.sent > OUTPUT_BACKLOG_BYTES.max(unrun_bytes)
+        self.unsent_bytes() > OUTPUT_BACKLOG_BYTES.max(unrun_bytes)
     }
 
     /// Whether a backlogged connection can go on.
     pub fn has_caught_up(&self) -> bool {
         self.state == State::Backlogged && !self.is_backlogged(self.input.len() - self.consumed)
+    }
+
+    #[inline]
+    pub fn unsent_bytes(&self) -> usize {
+        self.output.bytes().len() - self.sent
     }
 
     /// Adds a reply that was made outside this connection's turn.
@@ -241,8 +260,13 @@ fn discard_front(buffer: &mut Vec<u8>, used: usize, kept_capacity: usize) -> usi
         return 0;
     }
     buffer.drain(..used);
+    give_back_room(buffer, kept_capacity);
+    used
+}
+
+#[inline]
+fn give_back_room(buffer: &mut Vec<u8>, kept_capacity: usize) {
     if buffer.capacity() > kept_capacity.max(4 * buffer.len()) {
         buffer.shrink_to(kept_capacity.max(2 * buffer.len()));
     }
-    used
 }

@@ -3,13 +3,9 @@
 
 use std::collections::VecDeque;
 
-use leasehold_engine::{ClientKey, ServerTime};
+use leasehold_engine::ClientKey;
 
 use crate::record::{Seq, Term};
-
-/// How long after a write an empty record follows it, if nothing else does. Damage to the last
-/// record looks like a torn write, so the last record should not be one that matters.
-const VOUCH_AFTER_MILLIS: u64 = 100;
 
 #[derive(Debug)]
 pub(crate) struct Gate {
@@ -18,16 +14,13 @@ pub(crate) struct Gate {
     pub committed: Seq,
     /// The latest record that replies have to wait for. It may be the one still open.
     needed: Seq,
-    /// When to seal an empty record.
-    vouch_at: ServerTime,
     /// The clients that hold replies for each record, oldest first.
     waiting: VecDeque<(Seq, ClientKey)>,
 }
 
 impl Gate {
     pub fn new(term: Term, last: Seq) -> Self {
-        let (vouch_at, waiting) = (ServerTime::NEVER, VecDeque::new());
-        Self { term, sealed: last, committed: last, needed: last, vouch_at, waiting }
+        Self { term, sealed: last, committed: last, needed: last, waiting: VecDeque::new() }
     }
 
     /// Makes every later reply wait for the open record.
@@ -46,31 +39,16 @@ impl Gate {
         self.waiting.push_back((seq, client));
     }
 
-    /// Seals the open record if it is time. Only one is in flight, and the next grows meanwhile:
-    /// that is the group commit.
-    pub fn seal(&mut self, now: ServerTime) -> Option<Seq> {
-        let is_needed = self.needed > self.sealed;
-        if self.sealed > self.committed || !(is_needed || self.vouch_at <= now) {
-            return None;
-        }
-        self.vouch_at = if is_needed { now.after(VOUCH_AFTER_MILLIS) } else { ServerTime::NEVER };
-        self.sealed = self.sealed.next();
-        Some(self.sealed)
-    }
-
-    /// When `seal` next has something to do, if no command runs first.
-    pub fn seal_due(&self) -> ServerTime {
-        if self.sealed > self.committed { ServerTime::NEVER } else { self.vouch_at }
-    }
-
-    pub fn vouch_at_once(&mut self) {
-        if self.vouch_at != ServerTime::NEVER {
-            self.vouch_at = ServerTime::default();
-        }
+    /// Seals the open record if replies need it. Only one is in flight, and the next grows
+    /// meanwhile: that is the group commit.
+    pub fn seal(&mut self) -> bool {
+        let is_time = self.needed > self.sealed && self.sealed == self.committed;
+        self.sealed = if is_time { self.needed } else { self.sealed };
+        is_time
     }
 
     pub fn is_settled(&self) -> bool {
-        self.needed.max(self.sealed) == self.committed && self.vouch_at == ServerTime::NEVER
+        self.needed == self.committed
     }
 
     pub fn commit(&mut self, seq: Seq) {

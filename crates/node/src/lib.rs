@@ -5,6 +5,7 @@
 
 mod clock;
 mod connection;
+mod cool_down;
 mod gate;
 mod node;
 mod record;

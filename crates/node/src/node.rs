@@ -8,8 +8,9 @@ use std::time::Duration;
 
 use leasehold_engine::{ClientKey, Engine, Event, Peer, ServerTime, work};
 
-use crate::clock::{Clock, Reading};
-use crate::connection::{Connection, SLICE_WORK, State};
+use crate::clock::{Clock, Reading, Stopwatch};
+use crate::connection::{Connection, SLICE_WORK, State, Turn};
+use crate::cool_down::CoolDown;
 use crate::gate::Gate;
 use crate::record::{Header, LogEvent, LogRequest, Record, Seq, Term};
 use crate::snapshot::Snapshotter;
@@ -20,9 +21,10 @@ const OPEN_RECORD_BYTES: usize = 4 << 20;
 const QUEUE_WORK: u64 = 4 * SLICE_WORK;
 /// The most work that a turn spends on each kind of background task.
 const BACKGROUND_WORK: u64 = 100 * SLICE_WORK;
-/// After a request that ran for much of its budget, no script or EXEC starts for this long. So
-/// however many clients send endless scripts, plain commands are answered between any two.
-const COOL_DOWN_MILLIS: u64 = 5;
+/// A client is closed once this much is waiting for it and more is pushed.
+const PUSH_BACKLOG_BYTES: usize = 64 << 20;
+/// What a client that has not authenticated may hold.
+const STRANGER_BYTES: usize = 256 << 10;
 /// The clocks are read at least this often, so that a wall-clock step is logged promptly.
 const LONGEST_SLEEP: Duration = Duration::from_millis(500);
 
@@ -51,8 +53,7 @@ pub struct Node {
     turn_work: u64,
     /// The work that the snapshot may still do in this turn.
     snapshot_work: u64,
-    /// `NEVER` from a long request until the clock is next read at the end of a turn.
-    cool_until: Option<ServerTime>,
+    cool_down: CoolDown,
     stopping: bool,
 }
 
@@ -73,9 +74,14 @@ impl Node {
             listed: VecDeque::new(),
             turn_work: 0,
             snapshot_work: 0,
-            cool_until: None,
+            cool_down: CoolDown::OVER,
             stopping: false,
         }
+    }
+
+    /// How many clients have been closed for the memory that they held.
+    pub fn evicted_clients(&mut self) -> u64 {
+        self.engine.counters().evicted_clients
     }
 
     pub fn engine(&self) -> &Engine {
@@ -107,15 +113,19 @@ impl Node {
         self.connection(client).is_some_and(|connection| connection.state != State::Queued)
     }
 
-    /// Takes bytes from a client. Read the clocks after the socket: an earlier time would start a
-    /// lease before its request was sent.
-    pub fn handle_input(&mut self, client: ClientKey, bytes: &[u8], now: Reading) {
-        self.advance(now);
+    /// Takes bytes from a client. `now` reads the clocks, which has to follow reading the socket:
+    /// an earlier time would start a lease before its request was sent.
+    pub fn handle_input(
+        &mut self,
+        client: ClientKey,
+        bytes: &[u8],
+        mut now: impl FnMut() -> Reading,
+    ) {
         self.engine.counters().bytes_in += bytes.len() as u64;
         let may_run = self.may_run();
         let connection = live(&mut self.connections, client);
         if connection.state == State::Idle && may_run {
-            return self.serve(client, bytes);
+            return self.serve(client, bytes, &mut now);
         }
         connection.stash(bytes);
         if connection.state == State::Idle || connection.has_caught_up() {
@@ -129,8 +139,8 @@ impl Node {
         let connection = live(&mut self.connections, client);
         connection.input_ended = true;
         if matches!(connection.state, State::Idle | State::Blocked) {
-            connection.state = State::Closing;
-            self.list(client);
+            self.wind_up(client);
+            self.account(client);
         }
     }
 
@@ -141,6 +151,7 @@ impl Node {
         }
         self.engine.counters().client_memory -= connection.counted_bytes;
         self.engine.disconnect(client);
+        self.follow_up();
     }
 
     pub fn handle_log(&mut self, event: LogEvent) {
@@ -165,19 +176,17 @@ impl Node {
                 break;
             }
             let Some(client) = self.queue.pop_front() else { break };
-            self.advance(now());
-            self.serve(client, &[]);
+            self.serve(client, &[], &mut now);
         }
         self.advance(now());
         let time = self.clock.now().server;
-        let cool_until = self.cool_until.map(|until| until.min(time.after(COOL_DOWN_MILLIS)));
-        self.cool_until = cool_until.filter(|until| *until > time);
+        self.cool_down.end_turn(time);
         // Background work scales with the load, so that it keeps up with whatever creates it.
         let budget = SLICE_WORK + std::mem::take(&mut self.turn_work).min(BACKGROUND_WORK);
         self.snapshot_work = budget;
         if self.may_run() && self.engine.maintenance_due() <= time {
             self.engine.maintain(budget);
-            self.take_events();
+            self.follow_up();
         }
     }
 
@@ -196,16 +205,14 @@ impl Node {
     }
 
     pub fn poll_log(&mut self) -> Option<LogRequest> {
-        if self.stopping {
-            self.gate.vouch_at_once();
-        }
         self.note_effects();
-        if self.gate.seal(self.clock.now().server).is_some() {
+        if self.gate.seal() {
             self.engine.counters().log_records += 1;
-            return Some(LogRequest::Append(Record::new(
-                self.header(),
-                self.engine.take_effects(),
-            )));
+            let record = Record::new(self.header(), self.engine.take_effects());
+            return Some(LogRequest::Append {
+                record,
+                live_bytes: self.engine.used_memory() as u64,
+            });
         }
         if self.stopping || self.snapshot_work == 0 {
             return None;
@@ -257,13 +264,13 @@ impl Node {
     /// How long the driver may sleep if nothing happens.
     pub fn timeout(&self) -> Duration {
         let may_run = self.may_run();
-        let has_snapshot_work = !self.stopping && self.snapshotter.is_ready(self.gate.committed);
+        let has_snapshot_work =
+            !self.stopping && self.snapshotter.is_ready(&self.engine, self.gate.committed);
         if has_snapshot_work || (may_run && !self.queue.is_empty()) {
             return Duration::ZERO;
         }
         let maintenance = if may_run { self.engine.maintenance_due() } else { ServerTime::NEVER };
-        let due =
-            maintenance.min(self.gate.seal_due()).min(self.cool_until.unwrap_or(ServerTime::NEVER));
+        let due = maintenance.min(self.cool_down.due());
         Duration::from_micros(self.clock.micros_until(due)).min(LONGEST_SLEEP)
     }
 
@@ -299,20 +306,24 @@ impl Node {
     }
 
     #[inline]
-    fn serve(&mut self, client: ClientKey, fresh: &[u8]) {
+    fn serve(&mut self, client: ClientKey, fresh: &[u8], now: &mut dyn FnMut() -> Reading) {
+        let started = now();
+        self.advance(started);
         let connection = live(&mut self.connections, client);
-        let work = connection.serve(&mut self.engine, client, fresh, self.cool_until.is_some());
-        if work >= work::BUDGET / 4 {
-            self.cool_until = Some(ServerTime::NEVER);
+        let (slowest, stopwatch) = (self.cool_down.slowest, Stopwatch::new(now, started));
+        let work = connection
+            .serve(&mut Turn { engine: &mut self.engine, client, slowest, stopwatch }, fresh);
+        if work >= work::LONG {
+            self.cool_down = CoolDown::BEGUN;
         }
         self.turn_work += work;
         match connection.state {
             State::Queued => self.queue.push_back(client),
-            State::Blocked if connection.input_ended => connection.state = State::Closing,
+            State::Blocked if connection.input_ended => self.wind_up(client),
+            State::Closing => self.wind_up(client),
             _ => {}
         }
         self.hold_replies(client);
-        self.take_events();
         self.account(client);
     }
 
@@ -329,22 +340,45 @@ impl Node {
         }
     }
 
+    /// Closes the largest holders while clients hold too much memory, and carries out what the
+    /// engine has done to other clients. Each can lead to more of the other.
     #[inline]
-    fn take_events(&mut self) {
-        while let Some(event) = self.engine.poll_event() {
-            match event {
-                Event::Unblocked { client, reply } => {
-                    let connection = live(&mut self.connections, client);
-                    if connection.state == State::Blocked {
-                        connection.push_reply(&reply);
+    fn follow_up(&mut self) {
+        loop {
+            while self.engine.counters().client_memory > self.engine.settings().max_client_memory
+                && self.evict_largest()
+            {}
+            match self.engine.poll_event() {
+                None => return,
+                Some(Event::Unblocked { client, reply }) => {
+                    if self.deliver(client, &reply) {
                         self.enqueue(client);
-                        self.hold_replies(client);
                     }
                 }
-                Event::Killed(client) => self.abort(client, None),
-                Event::Shutdown => self.stopping = true,
+                Some(Event::Push { client, bytes }) => {
+                    if self
+                        .connection(client)
+                        .is_some_and(|it| it.unsent_bytes() > PUSH_BACKLOG_BYTES)
+                    {
+                        self.evict(client);
+                    }
+                    self.deliver(client, &bytes);
+                }
+                Some(Event::Killed(client)) => self.abort(client, None),
+                Some(Event::Shutdown) => self.stopping = true,
             }
         }
+    }
+
+    /// Adds output that was made outside a client's own turn, and tells whether it is still there.
+    fn deliver(&mut self, client: ClientKey, bytes: &[u8]) -> bool {
+        let connection =
+            self.connections[client.0].as_mut().filter(|it| it.state != State::Closing);
+        let Some(connection) = connection else { return false };
+        connection.push_reply(bytes);
+        self.hold_replies(client);
+        self.recount(client);
+        true
     }
 
     fn enqueue(&mut self, client: ClientKey) {
@@ -359,32 +393,44 @@ impl Node {
         }
     }
 
+    /// Runs nothing more for a client, and closes it once its replies are sent.
+    fn wind_up(&mut self, client: ClientKey) {
+        live(&mut self.connections, client).state = State::Closing;
+        self.engine.abandon(client);
+        self.hold_replies(client);
+    }
+
+    /// Closes a client without the replies that it is owed.
     fn abort(&mut self, client: ClientKey, error: Option<&str>) {
         let connection = live(&mut self.connections, client);
         if connection.state == State::Queued {
             self.queue.retain(|queued| *queued != client);
         }
         connection.abort(error);
-        self.engine.abandon(client);
+        self.wind_up(client);
         self.recount(client);
-        self.hold_replies(client);
     }
 
-    /// Counts a client's memory again, and closes the largest holders while there is too much.
+    fn evict(&mut self, client: ClientKey) {
+        self.engine.counters().evicted_clients += 1;
+        self.abort(client, Some("ERR closed for holding too much memory; see max-client-memory"));
+    }
+
     #[inline]
     fn account(&mut self, client: ClientKey) {
-        self.recount(client);
-        while self.engine.counters().client_memory > self.engine.settings().max_client_memory
-            && self.evict_largest()
-        {}
+        if self.recount(client) > STRANGER_BYTES && !self.engine.is_authenticated(client) {
+            self.abort(client, None);
+        }
+        self.follow_up();
     }
 
     #[inline]
-    fn recount(&mut self, client: ClientKey) {
+    fn recount(&mut self, client: ClientKey) -> usize {
         let connection = live(&mut self.connections, client);
         let bytes = self.engine.measure_client(client, connection.buffered_bytes());
         let total = &mut self.engine.counters().client_memory;
         *total = *total + bytes - std::mem::replace(&mut connection.counted_bytes, bytes);
+        bytes
     }
 
     #[cold]
@@ -396,10 +442,7 @@ impl Node {
             let client = ClientKey(key);
             (bytes > NEGLIGIBLE_BYTES).then(|| (!self.engine.is_no_evict(client), bytes, client))
         });
-        let Some((_, _, client)) = holders.max() else { return false };
-        self.engine.counters().evicted_clients += 1;
-        self.abort(client, Some("ERR closed for holding too much memory; see max-client-memory"));
-        true
+        holders.max().inspect(|(_, _, client)| self.evict(*client)).is_some()
     }
 }
 

@@ -20,14 +20,12 @@ pub struct Term(pub u64);
 
 #[derive(Debug)]
 pub enum LogRequest {
-    Append(Record),
+    /// `live_bytes` is about the size that a snapshot would have, for judging when one is due.
+    Append { record: Record, live_bytes: u64 },
     /// A piece of the snapshot under way. Answer with `ChunkWritten`.
     WriteChunk(Record),
     /// The snapshot is complete. Every record up to `through` has committed.
-    PublishSnapshot {
-        after: Seq,
-        through: Seq,
-    },
+    PublishSnapshot { after: Seq, through: Seq },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -53,9 +53,10 @@ impl Snapshotter {
     }
 
     /// Whether `poll` would have a request now.
-    pub fn is_ready(&self, committed: Seq) -> bool {
+    pub fn is_ready(&self, engine: &Engine, committed: Seq) -> bool {
         match self.phase {
-            Phase::Idle => self.due,
+            // It starts between records, so that every effect replayed over it was made knowing so.
+            Phase::Idle => self.due && engine.unlogged_bytes() == 0,
             Phase::Walking { .. } => self.chunks_in_flight < MAX_CHUNKS_IN_FLIGHT,
             Phase::AwaitingCommit { through, .. } => through <= committed,
             Phase::Publishing => false,
@@ -69,7 +70,7 @@ impl Snapshotter {
         header: Header,
         committed: Seq,
     ) -> Option<LogRequest> {
-        if !self.is_ready(committed) {
+        if !self.is_ready(engine, committed) {
             return None;
         }
         let (after, mut cursor) = match std::mem::replace(&mut self.phase, Phase::Publishing) {

@@ -13,7 +13,11 @@ pub enum Token<'a> {
     Boolean(bool),
     Double(&'a [u8]),
     BigNumber(&'a [u8]),
-    Verbatim { format: &'a [u8], text: &'a [u8] },
+    Verbatim {
+        format: &'a [u8],
+        text: &'a [u8],
+    },
+    /// An array or a push.
     Array(usize),
     Set(usize),
     Map(usize),
@@ -38,7 +42,7 @@ pub fn read_token<'a>(input: &mut &'a [u8]) -> Result<Option<Token<'a>>, Malform
         (b'#', _) => Token::Boolean(line == b"t"),
         (b',', _) => Token::Double(line),
         (b'(', _) => Token::BigNumber(line),
-        (b'*', _) => Token::Array(length()?),
+        (b'*' | b'>', _) => Token::Array(length()?),
         (b'~', _) => Token::Set(length()?),
         (b'%', _) => Token::Map(length()?),
         (b'$' | b'=', _) => {

@@ -23,6 +23,10 @@ impl Default for Writer {
 }
 
 impl Writer {
+    pub fn new(protocol: Protocol) -> Self {
+        Self { protocol, ..Self::default() }
+    }
+
     /// A writer that leaves out any string that would take it past `limit` bytes. A short request
     /// can name a large value many times, so this has to be checked while the reply is built.
     pub fn with_limit(limit: usize) -> Self {
@@ -115,6 +119,11 @@ impl Writer {
         self.header(if self.is_resp3() { b'~' } else { b'*' }, len as i64);
     }
 
+    /// Starts a message that no request asked for.
+    pub fn push(&mut self, len: usize) {
+        self.header(if self.is_resp3() { b'>' } else { b'*' }, len as i64);
+    }
+
     pub fn map(&mut self, pairs: usize) {
         if self.is_resp3() { self.header(b'%', pairs as i64) } else { self.array(pairs * 2) }
     }
@@ -189,7 +198,7 @@ mod tests {
     use super::*;
 
     fn sample(protocol: Protocol) -> String {
-        let mut out = Writer { protocol, ..Writer::default() };
+        let mut out = Writer::new(protocol);
         out.map(1);
         out.null();
         out.boolean(true);

@@ -2,22 +2,39 @@
 
 use ahash::RandomState;
 use hashbrown::HashMap;
-use leasehold_engine::{Retention, ScriptId};
+use leasehold_engine::{Pace, Retention, ScriptId};
 
+use crate::dialect::Shebang;
 use crate::vm::Pinned;
 
 pub(crate) struct Script {
     pub function: Pinned,
     pub source_len: usize,
     pub retention: Retention,
+    pub shebang: Option<Shebang>,
+    pub pace: Pace,
     footprint: usize,
     used_at: u64,
 }
 
 impl Script {
-    pub fn new(function: Pinned, source_len: usize, bytecode: usize, retention: Retention) -> Self {
+    pub fn new(
+        function: Pinned,
+        source_len: usize,
+        bytecode: usize,
+        retention: Retention,
+        shebang: Option<Shebang>,
+    ) -> Self {
         // Loaded functions and constants take a few times the room of their bytecode.
-        Self { function, source_len, retention, footprint: 512 + 4 * bytecode, used_at: 0 }
+        Self {
+            function,
+            source_len,
+            retention,
+            shebang,
+            pace: Pace::Unknown,
+            footprint: 512 + 4 * bytecode,
+            used_at: 0,
+        }
     }
 }
 
@@ -39,8 +56,8 @@ impl Cache {
         self.scripts.len()
     }
 
-    pub fn contains(&self, id: &ScriptId) -> bool {
-        self.scripts.contains_key(id)
+    pub fn pace(&self, id: &ScriptId) -> Option<Pace> {
+        Some(self.scripts.get(id)?.pace)
     }
 
     #[inline]

@@ -5,6 +5,7 @@ use std::ffi::CStr;
 use leasehold_engine::{Error, Result, work};
 use leasehold_resp::{Protocol, Token, Writer, format_double, read_token};
 
+use crate::library::tables::{for_each_pair, shape};
 use crate::vm::{At, Stack, Value};
 
 const MAX_REPLY_DEPTH: usize = 500;
@@ -79,13 +80,18 @@ struct Replier<'a> {
 impl Replier<'_> {
     #[inline]
     fn write(&mut self, stack: &mut Stack<'_>, at: At) -> Result {
+        let start = self.out.bytes().len();
         match stack.value(at) {
             Value::String(bytes) => self.out.bulk(bytes),
             Value::Number(number) => self.out.integer(truncate(number)),
             Value::Boolean(value) if self.protocol == Protocol::Resp3 => self.out.boolean(value),
             Value::Boolean(true) => self.out.count(1),
-            Value::Boolean(false) | Value::Nil | Value::Other => self.out.null(),
+            Value::Boolean(false) | Value::Nil | Value::Null | Value::Other => self.out.null(),
             Value::Table => return self.write_table(stack, at),
+        }
+        if self.depth > 0 {
+            // One string can be in a reply any number of times.
+            stack.charge((self.out.bytes().len() - start) as u64);
         }
         Ok(())
     }
@@ -122,6 +128,7 @@ impl Replier<'_> {
         for tag in [c"err", c"ok", c"double", c"big_number", c"verbatim_string", c"map", c"set"] {
             let field = stack.push_field(table, tag);
             let mut written = true;
+            stack.charge(stack.string(field).map_or(0, <[u8]>::len) as u64);
             match (tag.to_bytes(), stack.value(field)) {
                 (b"err", Value::String(text)) => self.out.error(text),
                 (b"ok", Value::String(text)) => self.out.status(text),
@@ -152,27 +159,16 @@ impl Replier<'_> {
     }
 
     fn write_pairs(&mut self, stack: &mut Stack<'_>, table: At, with_values: bool) -> Result {
-        let (mut len, mut cursor) = (0, 0);
-        while let Some(next) = stack.push_next(table, cursor) {
-            stack.pop(2);
-            (len, cursor) = (len + 1, next);
-        }
-        stack.charge(u64::from(cursor) * work::KEY);
+        let (len, _) = shape(stack, table);
         if with_values {
             self.out.map(len)
         } else {
             self.out.set(len)
         }
-        cursor = 0;
-        while let Some(next) = stack.push_next(table, cursor) {
-            self.write(stack, At(stack.top().0 - 1))?;
-            if with_values {
-                self.write(stack, stack.top())?;
-            }
-            stack.pop(2);
-            cursor = next;
-        }
-        Ok(())
+        for_each_pair(stack, table, |stack, key, value| {
+            self.write(stack, key)?;
+            if with_values { self.write(stack, value) } else { Ok(()) }
+        })
     }
 }
 
@@ -192,11 +188,20 @@ pub(crate) fn error_text(stack: &mut Stack<'_>, error: At) -> Vec<u8> {
     const LONGEST: usize = 64 << 10;
     let cut = |text: &[u8]| text[..text.len().min(LONGEST)].to_vec();
     let text = match stack.value(error) {
+        // An error inside one of our own Lua functions is put down to the line that called it.
+        Value::String(text) if let Some(rest) = text.strip_prefix(b"sandbox:") => {
+            let place = format!("user_script:{}", stack.script_line());
+            cut(&[
+                place.as_bytes(),
+                &rest[rest.iter().take_while(|byte| byte.is_ascii_digit()).count()..],
+            ]
+            .concat())
+        }
         Value::String(text) => cut(text),
         Value::Number(number) => spell(number),
         Value::Boolean(value) => value.to_string().into(),
         Value::Nil => "nil".into(),
-        Value::Other => "unknown error".into(),
+        Value::Null | Value::Other => "unknown error".into(),
         Value::Table => {
             let text = stack.push_field(error, c"err");
             return cut(stack.string(text).unwrap_or(b"ERR unknown error"));

@@ -6,12 +6,14 @@
 mod budget;
 mod cache;
 mod convert;
+mod dialect;
 mod library;
 #[allow(unsafe_code)]
 mod vm;
 
 use leasehold_engine::{
-    Error, Interpreter, Invocation, MAX_SCRIPT_BYTES, Meter, Result, Retention, ScriptId, work,
+    Error, Interpreter, Invocation, MAX_SCRIPT_BYTES, Meter, Pace, Result, Retention, ScriptId,
+    work,
 };
 use sha1::{Digest, Sha1};
 
@@ -39,6 +41,7 @@ impl Sandbox {
     }
 
     fn compile(&mut self, source: &[u8], retention: Retention) -> Result<Script> {
+        let (shebang, source) = dialect::split_shebang(source)?;
         // Luau binds the globals that exist when a script loads, and these two must stay unbound.
         self.drop_inputs();
         let compiled = self.vm.protect(work::BUDGET, source.len(), |stack| {
@@ -53,7 +56,7 @@ impl Sandbox {
             }
             Failure::OutOfMemory | Failure::OutOfWork => OUT_OF_MEMORY,
         })?;
-        Ok(Script::new(function, source.len(), size, retention))
+        Ok(Script::new(function, source.len(), size, retention, shebang))
     }
 
     fn drop_inputs(&mut self) {
@@ -97,14 +100,18 @@ impl Interpreter for Sandbox {
             return Ok(id);
         }
         meter.check()?;
-        meter.charge(work::COSTLY_COMMAND + source.len() as u64 * WORK_PER_SOURCE_BYTE);
+        meter.charge(work::SETUP + source.len() as u64 * WORK_PER_SOURCE_BYTE);
         let script = self.compile(source, retention)?;
         self.vm.unpin(self.cache.insert(id, script));
         Ok(id)
     }
 
-    fn contains(&self, id: &ScriptId) -> bool {
-        self.cache.contains(id)
+    fn id_of(&self, source: &[u8]) -> ScriptId {
+        sha1_hex(&source[..source.len().min(MAX_SCRIPT_BYTES + 1)])
+    }
+
+    fn pace(&self, id: &ScriptId) -> Option<Pace> {
+        self.cache.pace(id)
     }
 
     fn run(&mut self, id: &ScriptId, run: Invocation<'_>) -> Option<Result> {
@@ -122,6 +129,12 @@ impl Interpreter for Sandbox {
             })
         });
         let Invocation { keys, args, out, mut engine } = run;
+        if let Some(Err(error)) =
+            script.shebang.map(|it| engine.declare(it.no_writes, it.allow_oom))
+        {
+            return Some(Err(error));
+        }
+        let spent_before = engine.meter().spent();
         let (outcome, spent) = self.vm.protect(engine.meter().left(), script.source_len, |stack| {
             stack.refill(keys_table, keys);
             stack.refill(args_table, args);
@@ -129,7 +142,17 @@ impl Interpreter for Sandbox {
             stack.call(0, Some(&mut engine));
             Ok(convert::write_reply(stack, *engine.protocol(), out))
         });
-        engine.meter().charge(spent);
+        // Filling the heap takes time that no step counts.
+        engine.meter().charge(if matches!(outcome, Err(Failure::OutOfMemory)) {
+            spent.max(work::LONG)
+        } else {
+            spent
+        });
+        script.pace = if engine.meter().spent() - spent_before < work::LONG {
+            Pace::Quick
+        } else {
+            Pace::Slow
+        };
         self.tidy(&outcome, spent > LITTLE_WORK || keys.len() + args.len() > FEW_INPUTS);
         Some(outcome.unwrap_or_else(|failure| {
             Err(match failure {

@@ -1,14 +1,31 @@
 //! A server's settings, and the defaults that depend on the machine.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
-use leasehold_engine::{Identity, MAX_MEMORY_CAP, Settings};
+use anyhow::{Context, Result, ensure};
+use leasehold_engine::{EventClasses, Identity, MAX_MEMORY_CAP, Settings, Users};
 
-use crate::machine;
+use crate::{TlsFiles, machine};
 
 const MIB: u64 = 1 << 20;
+
+/// A secret that debugging output does not show.
+#[derive(Clone)]
+pub struct Password(pub String);
+
+impl std::fmt::Debug for Password {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str("Password(..)")
+    }
+}
+
+/// Reads the UTF-8 file that a setting names, less any byte order mark.
+pub fn read_text(path: &Path, setting: &str) -> Result<String> {
+    let text = std::fs::read_to_string(path)
+        .with_context(|| format!("cannot read {setting} {}", path.display()))?;
+    Ok(text.trim_start_matches('\u{feff}').into())
+}
 
 #[derive(Debug, Clone)]
 pub struct Config {
@@ -17,11 +34,21 @@ pub struct Config {
     /// Zero picks a free port.
     pub port: u16,
     pub unix_socket: Option<PathBuf>,
+    /// Makes `port` speak TLS, unless there is a `tls_port` for that.
+    pub tls: Option<TlsFiles>,
+    pub tls_port: Option<u16>,
+    /// The default user's.
+    pub password: Option<Password>,
+    pub acl_file: Option<PathBuf>,
+    /// Listen beyond loopback even though some user needs no password.
+    pub allow_anonymous: bool,
+    pub notify_keyspace_events: EventClasses,
     /// `None` keeps nothing on disk.
     pub dir: Option<PathBuf>,
     /// By default half of what the host or cgroup allows.
     pub max_memory: Option<u64>,
-    /// By default a quarter of what the host or cgroup allows, up to 2 GiB.
+    /// By default an eighth of what the host or cgroup allows, up to 1 GiB, and less if
+    /// `max_memory` is small.
     pub max_client_memory: Option<u64>,
     pub max_clients: usize,
     /// How much of the downtime over a reboot is not believed.
@@ -34,6 +61,12 @@ impl Default for Config {
             bind: vec!["127.0.0.1".into()],
             port: 6379,
             unix_socket: None,
+            tls: None,
+            tls_port: None,
+            password: None,
+            acl_file: None,
+            allow_anonymous: false,
+            notify_keyspace_events: EventClasses::empty(),
             dir: Some("leasehold-data".into()),
             max_memory: None,
             max_client_memory: None,
@@ -44,8 +77,16 @@ impl Default for Config {
 }
 
 impl Config {
+    pub(crate) fn users(&self) -> Result<Users> {
+        let password = self.password.as_ref().map(|password| &*password.0);
+        ensure!(password != Some(""), "the password is empty. Give one, or leave the setting out");
+        let Some(path) = &self.acl_file else { return Ok(Users::new(password, None)?) };
+        let users = Users::new(password, Some(&read_text(path, "acl-file")?));
+        users.with_context(|| format!("fix the ACL file {}", path.display()))
+    }
+
     /// Checks the limits and fills in their defaults. `port` is the one that was bound.
-    pub(crate) fn engine_settings(&self, port: u16) -> Result<Settings> {
+    pub(crate) fn engine_settings(&self, port: u16, users: Users) -> Result<Settings> {
         for (name, size) in
             [("max-memory", self.max_memory), ("max-client-memory", self.max_client_memory)]
         {
@@ -55,10 +96,17 @@ impl Config {
                 "{name} is {size} bytes. Give a size from 1mb to 128gb, with its unit"
             );
         }
+        ensure!(
+            self.tls.is_some() || self.tls_port.is_none(),
+            "tls-port needs tls-cert and tls-key"
+        );
         ensure!(self.max_clients > 0, "max-clients is 0, which would turn every client away");
 
         let allowed = machine::memory_allowed()?;
-        let max_client_memory = self.max_client_memory.unwrap_or((allowed / 4).min(2048 * MIB));
+        let max_memory = self.max_memory.unwrap_or((allowed / 2).min(MAX_MEMORY_CAP));
+        // Even a small server takes a million-command pipeline.
+        let roomy = (2 * max_memory).clamp(256 * MIB, 1024 * MIB);
+        let max_client_memory = self.max_client_memory.unwrap_or(roomy.min(allowed / 8));
         let text = |path: &Option<PathBuf>| {
             let path = path.as_ref().and_then(|path| std::path::absolute(path).ok());
             path.unwrap_or_default().display().to_string()
@@ -66,8 +114,11 @@ impl Config {
         let [a, b, c] = machine::random()?;
         Ok(Settings {
             seed: machine::random()?,
+            password_seed: machine::random()?,
+            users,
+            notify: self.notify_keyspace_events,
             durable: self.dir.is_some(),
-            max_memory: self.max_memory.unwrap_or((allowed / 2).min(MAX_MEMORY_CAP)) as usize,
+            max_memory: max_memory as usize,
             max_client_memory: max_client_memory as usize,
             max_script_memory: (allowed / 16).clamp(8 * MIB, 256 * MIB) as usize,
             // The effects of the largest transaction that a client can queue must fit.

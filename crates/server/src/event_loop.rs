@@ -24,6 +24,7 @@ const READ_BYTES: usize = 64 << 10;
 /// The most that is written to one client in a turn.
 const WRITE_BYTES: usize = 1 << 20;
 const ACCEPTS_PER_TURN: usize = 256;
+const HANDSHAKE: Duration = Duration::from_secs(10);
 /// How long a stopping server lets clients read the replies that it owes them.
 const FAREWELL: Duration = Duration::from_secs(1);
 
@@ -49,6 +50,9 @@ pub(crate) struct EventLoop {
     sockets: Vec<Option<Socket>>,
     /// Readiness is edge-triggered, so a socket stays here until it has been read dry.
     unread: VecDeque<ClientKey>,
+    /// When each recent TLS connection must have finished its handshake.
+    handshakes: VecDeque<(Instant, ClientKey)>,
+    reported_evictions: u64,
     buffer: Box<[u8]>,
 }
 
@@ -73,6 +77,8 @@ impl EventLoop {
             stop,
             sockets: Vec::new(),
             unread: VecDeque::new(),
+            handshakes: VecDeque::new(),
+            reported_evictions: 0,
             buffer: vec![0; READ_BYTES].into(),
         })
     }
@@ -121,6 +127,14 @@ impl EventLoop {
         self.node.handle_turn(read_clocks);
         self.submit_to_log();
         self.flush(0);
+        self.end_stale_handshakes();
+        let evictions = self.node.evicted_clients();
+        if let closed @ 1.. = evictions - std::mem::replace(&mut self.reported_evictions, evictions)
+        {
+            tracing::warn!(
+                "closed {closed} client(s) for holding too much memory; see max-client-memory"
+            );
+        }
         Ok(())
     }
 
@@ -182,7 +196,7 @@ impl EventLoop {
         while let Some(storage) = &self.storage
             && let Some(request) = self.node.poll_log()
         {
-            if matches!(request, LogRequest::Append(_)) {
+            if matches!(request, LogRequest::Append { .. }) {
                 self.pacing.note_submitted();
             }
             storage.submit(request);
@@ -207,16 +221,21 @@ impl EventLoop {
                 let client = match self.node.handle_connect(peer, read_clocks()) {
                     Ok(client) => client,
                     Err(refusal) => {
-                        _ = stream.write(refusal);
+                        _ = stream.send(refusal);
                         continue;
                     }
                 };
-                if let Err(error) =
-                    self.poll.registry().register(&mut stream, Token(client.0), Interest::READABLE)
-                {
+                if let Err(error) = self.poll.registry().register(
+                    stream.source(),
+                    Token(client.0),
+                    Interest::READABLE,
+                ) {
                     tracing::warn!("cannot watch a new connection: {error}");
                     self.node.handle_disconnect(client);
                     continue;
+                }
+                if !stream.is_established() {
+                    self.handshakes.push_back((Instant::now() + HANDSHAKE, client));
                 }
                 self.sockets.resize_with(self.sockets.len().max(client.0 + 1), || None);
                 self.sockets[client.0] = Some(Socket {
@@ -240,19 +259,42 @@ impl EventLoop {
         let Some(socket) = self.sockets[client.0].as_mut() else { return };
         if self.node.wants_input(client) {
             socket.is_unread = false;
-            match socket.stream.read(&mut self.buffer) {
-                Ok(0) => self.node.handle_end_of_input(client),
-                Ok(len) => {
-                    // A short read has emptied the socket, which saves a call to find that out.
-                    socket.is_unread = len == READ_BYTES || socket.has_hung_up;
-                    self.node.handle_input(client, &self.buffer[..len], read_clocks());
+            match socket.stream.receive(&mut self.buffer) {
+                Ok((0, _)) => self.node.handle_end_of_input(client),
+                Ok((len, has_more)) => {
+                    socket.is_unread = has_more || socket.has_hung_up;
+                    self.node.handle_input(client, &self.buffer[..len], read_clocks);
                 }
+                Err(error) if error.kind() == ErrorKind::Interrupted => socket.is_unread = true,
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {}
-                Err(_) => return self.close(client),
+                Err(error) => {
+                    if !socket.stream.is_established() {
+                        tracing::warn!("a TLS handshake failed: {error}");
+                    }
+                    return self.close(client);
+                }
             }
         }
         if socket.is_unread {
             self.unread.push_back(client);
+        }
+        // A handshake writes when it reads, and may have met a full socket.
+        if !socket.stream.is_established() {
+            self.write(client);
+        }
+    }
+
+    /// Closes connections that have not finished their TLS handshake in time.
+    fn end_stale_handshakes(&mut self) {
+        while let Some((_, client)) =
+            self.handshakes.pop_front_if(|(deadline, _)| *deadline <= Instant::now())
+        {
+            // The key may have passed to a newer connection, which then has a later entry.
+            if self.sockets[client.0].as_ref().is_some_and(|socket| !socket.stream.is_established())
+                && !self.handshakes.iter().any(|(_, newer)| *newer == client)
+            {
+                self.close(client);
+            }
         }
     }
 
@@ -268,15 +310,15 @@ impl EventLoop {
     fn write(&mut self, client: ClientKey) {
         let Some(socket) = self.sockets[client.0].as_mut() else { return };
         if let Output::Send(bytes) = self.node.output(client) {
-            match socket.stream.write(&bytes[..bytes.len().min(WRITE_BYTES)]) {
+            match socket.stream.send(&bytes[..bytes.len().min(WRITE_BYTES)]) {
                 Ok(len) => self.node.handle_sent(client, len),
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {}
                 Err(_) => return self.close(client),
             }
         }
-        let has_more = match self.node.output(client) {
-            Output::Close => return self.close(client),
-            output => output != Output::Nothing,
+        let has_more = match (socket.stream.flush(), self.node.output(client)) {
+            (Err(_), _) | (Ok(true), Output::Close) => return self.close(client),
+            (Ok(is_flushed), output) => !is_flushed || output != Output::Nothing,
         };
         // Registering again also brings a new event if there is room already.
         if has_more || socket.awaits_room {
@@ -286,7 +328,7 @@ impl EventLoop {
             if self
                 .poll
                 .registry()
-                .reregister(&mut socket.stream, Token(client.0), interest)
+                .reregister(socket.stream.source(), Token(client.0), interest)
                 .is_err()
             {
                 self.close(client);

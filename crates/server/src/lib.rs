@@ -7,6 +7,9 @@ mod machine;
 mod pacing;
 mod server;
 pub mod storage;
+mod tls;
 
-pub use config::Config;
+pub use config::{Config, Password, read_text};
+pub use leasehold_engine::EventClasses;
 pub use server::{Server, Stopper};
+pub use tls::TlsFiles;

@@ -1,37 +1,75 @@
-//! TCP and Unix sockets behind one face.
+//! TCP, TLS and Unix sockets behind one face.
 
 use std::io::{self, ErrorKind, Read, Write};
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use leasehold_engine::Peer;
 use mio::event::Source;
-use mio::net::{TcpListener, TcpStream, UnixListener, UnixStream};
+use mio::net::{TcpListener, UnixListener, UnixStream};
+use rustls::ServerConfig;
 use socket2::{Domain, Socket, TcpKeepalive, Type};
+
+use crate::tls::TlsStream;
 
 const BACKLOG: i32 = 4096;
 
 pub(crate) enum Listener {
-    Tcp(TcpListener, SocketAddr),
+    Tcp(TcpListener, SocketAddr, Option<Arc<ServerConfig>>),
     Unix(UnixListener, PathBuf),
 }
 
-pub(crate) trait Stream: Read + Write + Source {}
+/// A connection that never blocks.
+pub(crate) trait Stream {
+    fn source(&mut self) -> &mut dyn Source;
 
-impl Stream for TcpStream {}
-impl Stream for UnixStream {}
+    /// Returns how much it read, where zero is the end, and whether there may be more already.
+    /// `Interrupted` means that there was nothing yet, but may be on another try.
+    fn receive(&mut self, buffer: &mut [u8]) -> io::Result<(usize, bool)>;
+
+    fn send(&mut self, bytes: &[u8]) -> io::Result<usize>;
+
+    /// Tells whether all that `send` took has now gone to the kernel.
+    fn flush(&mut self) -> io::Result<bool> {
+        Ok(true)
+    }
+
+    fn is_established(&self) -> bool {
+        true
+    }
+}
+
+struct Plain<S>(S);
+
+impl<S: Read + Write + Source> Stream for Plain<S> {
+    fn source(&mut self) -> &mut dyn Source {
+        &mut self.0
+    }
+
+    fn receive(&mut self, buffer: &mut [u8]) -> io::Result<(usize, bool)> {
+        // A short read has emptied the socket, which saves a call to find that out.
+        self.0.read(buffer).map(|len| (len, len == buffer.len()))
+    }
+
+    fn send(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(bytes)
+    }
+}
+
+pub(crate) fn resolve(host: &str) -> Result<IpAddr> {
+    let resolved = (host, 0).to_socket_addrs().ok().and_then(|found| found.min());
+    let complaint = || {
+        format!("cannot listen on {host:?}: it is not an address. Give --bind one like 127.0.0.1")
+    };
+    Ok(resolved.with_context(complaint)?.ip())
+}
 
 impl Listener {
-    pub fn tcp(host: &str, port: u16) -> Result<Self> {
-        let resolved = (host, port).to_socket_addrs().ok().and_then(|found| found.min());
-        let address = resolved.with_context(|| {
-            format!(
-                "cannot listen on {host:?}: it is not an address. Give --bind one like 127.0.0.1"
-            )
-        })?;
+    pub fn tcp(address: SocketAddr, tls: Option<Arc<ServerConfig>>) -> Result<Self> {
         let listener = bind_tcp(address).map_err(|error| {
             let advice = match error.kind() {
                 ErrorKind::AddrInUse => {
@@ -43,7 +81,7 @@ impl Listener {
             anyhow!("cannot listen on {address}: {error}. {advice}")
         })?;
         let bound = listener.local_addr()?;
-        Ok(Self::Tcp(listener, bound))
+        Ok(Self::Tcp(listener, bound, tls))
     }
 
     pub fn unix(path: &Path) -> Result<Self> {
@@ -62,23 +100,27 @@ impl Listener {
 
     pub fn source(&mut self) -> &mut dyn Source {
         match self {
-            Self::Tcp(listener, _) => listener,
+            Self::Tcp(listener, ..) => listener,
             Self::Unix(listener, _) => listener,
         }
     }
 
     pub fn accept(&self) -> io::Result<(Box<dyn Stream>, Peer)> {
         Ok(match self {
-            Self::Tcp(listener, _) => {
+            Self::Tcp(listener, _, tls) => {
                 let (stream, address) = listener.accept()?;
                 let (address, local_address) =
                     (address.to_string(), stream.local_addr()?.to_string());
-                (Box::new(stream), Peer { address, local_address, is_unix: false })
+                let peer = Peer { address, local_address, is_unix: false };
+                match tls {
+                    Some(config) => (Box::new(TlsStream::new(stream, config)?), peer),
+                    None => (Box::new(Plain(stream)), peer),
+                }
             }
             Self::Unix(listener, path) => {
                 let address = format!("{}:0", path.display());
                 let peer = Peer { local_address: address.clone(), address, is_unix: true };
-                (Box::new(listener.accept()?.0), peer)
+                (Box::new(Plain(listener.accept()?.0)), peer)
             }
         })
     }
@@ -87,7 +129,8 @@ impl Listener {
 impl std::fmt::Display for Listener {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
-            Self::Tcp(_, address) => address.fmt(formatter),
+            Self::Tcp(_, address, None) => address.fmt(formatter),
+            Self::Tcp(_, address, Some(_)) => write!(formatter, "{address} (TLS)"),
             Self::Unix(_, path) => path.display().fmt(formatter),
         }
     }

@@ -1,21 +1,22 @@
 //! Starting and stopping a server.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::JoinHandle;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use leasehold_engine::{Engine, Settings};
+use leasehold_engine::{Engine, Settings, Users};
 use leasehold_node::{Node, Recovery, Seq, Startup};
 use leasehold_script::Sandbox;
 use leasehold_wal::{Directory, Options};
 use mio::{Poll, Waker};
 
 use crate::event_loop::{EventLoop, WAKER};
-use crate::listener::Listener;
+use crate::listener::{self, Listener};
 use crate::storage::{self, Threads};
-use crate::{Config, machine};
+use crate::{Config, TlsFiles, machine};
 
 /// Luau's compiler and our reply writer recurse, each up to a fixed depth.
 const STACK_BYTES: usize = 32 << 20;
@@ -45,9 +46,10 @@ impl Server {
     /// Binds, recovers, and returns once the server is answering. A client that connects during
     /// recovery waits for its first reply.
     pub fn start(config: Config) -> Result<Self> {
-        let (listeners, port) = listen(&config)?;
+        let users = config.users()?;
+        let (listeners, port) = listen(&config, &users)?;
         let addresses = listeners.iter().map(Listener::to_string).collect();
-        let settings = config.engine_settings(port)?;
+        let settings = config.engine_settings(port, users)?;
         let poll = Poll::new()?;
         let waker = Arc::new(Waker::new(poll.registry(), WAKER)?);
         let stopper = Stopper { stop: Arc::default(), waker };
@@ -85,21 +87,41 @@ impl Server {
     }
 }
 
-fn listen(config: &Config) -> Result<(Vec<Listener>, u16)> {
-    ensure!(!config.bind.is_empty(), "bind is empty. Give it an address such as 127.0.0.1");
-    let (mut listeners, mut port) = (Vec::new(), config.port);
-    for host in &config.bind {
-        let listener = Listener::tcp(host, port)?;
-        if let Listener::Tcp(_, address) = &listener {
-            port = address.port();
-            if !address.ip().is_loopback() {
-                tracing::warn!("anyone who can reach {address} can take or break any lock");
+/// Returns the listeners, and the port that `port` turned out to be.
+fn listen(config: &Config, users: &Users) -> Result<(Vec<Listener>, u16)> {
+    let hosts =
+        config.bind.iter().map(|host| listener::resolve(host)).collect::<Result<BTreeSet<_>>>()?;
+    ensure!(!hosts.is_empty(), "bind is empty. Give it an address such as 127.0.0.1");
+    let tls = config.tls.as_ref().map(TlsFiles::load).transpose()?;
+    let ports = match config.tls_port {
+        Some(tls_port) => vec![(config.port, None), (tls_port, tls)],
+        None => vec![(config.port, tls)],
+    };
+    if let (Some(host), Some(user)) =
+        (hosts.iter().find(|host| !host.to_canonical().is_loopback()), users.passwordless())
+    {
+        let certifies_clients = config.tls.as_ref().is_some_and(|tls| tls.client_ca.is_some());
+        ensure!(
+            config.allow_anonymous || (certifies_clients && config.tls_port.is_none()),
+            "refusing to listen on {host}: the user `{user}` has no password, so anyone who can reach it \
+             could take or break any lock. Set one with --password-file, LEASEHOLD_PASSWORD or --acl-file. \
+             If the network is trusted, pass --allow-anonymous"
+        );
+    }
+
+    let (mut listeners, mut bound) = (Vec::new(), Vec::new());
+    for (mut port, tls) in ports {
+        for host in &hosts {
+            if let Listener::Tcp(_, address, _) =
+                listeners.push_mut(Listener::tcp((*host, port).into(), tls.clone())?)
+            {
+                port = address.port();
             }
         }
-        listeners.push(listener);
+        bound.push(port);
     }
     listeners.extend(config.unix_socket.as_deref().map(Listener::unix).transpose()?);
-    Ok((listeners, port))
+    Ok((listeners, bound[0]))
 }
 
 fn open_node(
@@ -114,7 +136,7 @@ fn open_node(
         let (started, [seed]) = (Instant::now(), machine::random()?);
         let recovered = storage::recover(Directory::open(dir)?, Options::new(seed), &mut recovery)?;
         last = Seq(recovered.last);
-        threads = Some(Threads::spawn(recovered, waker)?);
+        threads = Some(Threads::spawn(recovered, Arc::clone(waker))?);
         tracing::info!(
             "opened {} at record {} in {:.0?}",
             dir.display(),

@@ -4,8 +4,10 @@
 //! code as the server's two storage threads.
 
 use std::sync::Arc;
-use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
 
 use leasehold_node::{LogEvent, LogRequest, Record, Recovery, Seq};
 use leasehold_wal::{Compactor, Directory, Disk, Log, Options, Recovered, Replay, Result};
@@ -32,12 +34,16 @@ pub enum Chore {
     WriteChunk(Record),
     PublishSnapshot { after: Seq, through: Seq },
     PrepareSpare,
+    Mark(Seq),
 }
 
+/// A record, and the size of the data after it.
+pub type Append = (Record, u64);
+
 /// Sorts a request into a record for the log or a chore for the compactor.
-pub fn route(request: LogRequest) -> std::result::Result<Record, Chore> {
+pub fn route(request: LogRequest) -> std::result::Result<Append, Chore> {
     match request {
-        LogRequest::Append(record) => Ok(record),
+        LogRequest::Append { record, live_bytes } => Ok((record, live_bytes)),
         LogRequest::WriteChunk(chunk) => Err(Chore::WriteChunk(chunk)),
         LogRequest::PublishSnapshot { after, through } => {
             Err(Chore::PublishSnapshot { after, through })
@@ -48,10 +54,10 @@ pub fn route(request: LogRequest) -> std::result::Result<Record, Chore> {
 /// Appends a record, reports what followed, and returns any chore that it made necessary.
 pub fn append<D: Disk>(
     log: &mut Log<D>,
-    record: &Record,
+    (record, live_bytes): &Append,
     mut report: impl FnMut(LogEvent),
 ) -> Result<Option<Chore>> {
-    let appended = log.append(record.seq.0, &record.parts())?;
+    let appended = log.append(record.seq.0, &record.parts(), *live_bytes)?;
     report(LogEvent::Committed(record.seq));
     if appended.snapshot_due {
         report(LogEvent::SnapshotDue);
@@ -68,49 +74,98 @@ pub fn do_chore<D: Disk>(compactor: &mut Compactor<D>, chore: Chore) -> Result<O
             compactor.publish(after.0, through.0).map(|()| Some(LogEvent::SnapshotPublished))
         }
         Chore::PrepareSpare => compactor.prepare_spare().map(|()| None),
+        Chore::Mark(last) => compactor.mark(last.0).map(|()| None),
+    }
+}
+
+/// How far the mark may lag behind the log.
+const MARK_INTERVAL: Duration = Duration::from_millis(100);
+
+/// What the two threads share.
+struct Reporter {
+    events: Sender<Result<LogEvent>>,
+    waker: Arc<Waker>,
+    committed: AtomicU64,
+}
+
+impl Reporter {
+    fn report(&self, event: Result<LogEvent>) {
+        // Sending fails only when the loop is already stopping.
+        _ = self.events.send(event);
+        self.waker.wake().expect("waking the event loop");
+    }
+}
+
+fn write_log(
+    mut log: Log<Directory>,
+    inbox: &Receiver<Append>,
+    chores: &Sender<Chore>,
+    reporter: &Reporter,
+) -> Result {
+    for request in inbox {
+        let chore = append(&mut log, &request, |event| reporter.report(Ok(event)))?;
+        reporter.committed.store(request.0.seq.0, Ordering::Relaxed);
+        _ = chore.map(|chore| chores.send(chore));
+    }
+    Ok(())
+}
+
+/// Ends once the loop and the log's thread have both let go of its inbox, with a last mark.
+fn do_chores(
+    mut compactor: Compactor<Directory>,
+    inbox: &Receiver<Chore>,
+    reporter: &Reporter,
+) -> Result {
+    let (mut marked, mut marked_at) = (0, Instant::now());
+    loop {
+        let received = inbox.recv_timeout(MARK_INTERVAL.saturating_sub(marked_at.elapsed()));
+        let is_last = matches!(received, Err(RecvTimeoutError::Disconnected));
+        let mut mark = None;
+        if is_last || marked_at.elapsed() >= MARK_INTERVAL {
+            let committed = reporter.committed.load(Ordering::Relaxed);
+            mark = (committed > marked).then_some(Chore::Mark(Seq(committed)));
+            (marked, marked_at) = (committed, Instant::now());
+        }
+        for chore in received.into_iter().chain(mark) {
+            do_chore(&mut compactor, chore)?.inspect(|event| reporter.report(Ok(*event)));
+        }
+        if is_last {
+            return Ok(());
+        }
     }
 }
 
 /// The log's thread and the compactor's. Each stops at its first error, which it reports.
 pub(crate) struct Threads {
     /// `None` once they have been told to finish.
-    inboxes: Option<(Sender<Record>, Sender<Chore>)>,
+    inboxes: Option<(Sender<Append>, Sender<Chore>)>,
     events: Receiver<Result<LogEvent>>,
     handles: Vec<JoinHandle<()>>,
 }
 
 impl Threads {
-    pub fn spawn(recovered: Recovered<Directory>, waker: &Arc<Waker>) -> std::io::Result<Self> {
-        let Recovered { mut log, mut compactor, .. } = recovered;
-        let (records, record_inbox) = mpsc::channel::<Record>();
-        let (chores, chore_inbox) = mpsc::channel();
-        let (event_outbox, events) = mpsc::channel();
-        let waker = Arc::clone(waker);
-        // Sends fail only when the other side is already stopping.
-        let report = move |event| {
-            _ = event_outbox.send(event);
-            waker.wake().expect("waking the event loop");
+    pub fn spawn(recovered: Recovered<Directory>, waker: Arc<Waker>) -> std::io::Result<Self> {
+        let Recovered { log, compactor, .. } = recovered;
+        let ((records, record_inbox), (chores, chore_inbox)) = (mpsc::channel(), mpsc::channel());
+        let (outbox, events) = mpsc::channel();
+        let reporter = Arc::new(Reporter { events: outbox, waker, committed: AtomicU64::new(0) });
+        let spawn = |name: &str, work: Box<dyn FnOnce(&Reporter) -> Result + Send>| {
+            let reporter = Arc::clone(&reporter);
+            let run = move || work(&reporter).unwrap_or_else(|error| reporter.report(Err(error)));
+            std::thread::Builder::new().name(name.into()).spawn(run)
         };
         _ = chores.send(Chore::PrepareSpare);
-
-        let (report_log, follow_up) = (report.clone(), chores.clone());
-        let write_log = move || {
-            let stopped = record_inbox.iter().try_for_each(|record| {
-                let chore = append(&mut log, &record, |event| report_log(Ok(event)))?;
-                _ = chore.map(|chore| follow_up.send(chore));
-                Ok(())
-            });
-            stopped.unwrap_or_else(|error| report_log(Err(error)));
-        };
-        let compact = move || {
-            let stopped = chore_inbox.iter().try_for_each(|chore| {
-                do_chore(&mut compactor, chore)
-                    .map(|event| event.into_iter().map(Ok).for_each(&report))
-            });
-            stopped.unwrap_or_else(|error| report(Err(error)));
-        };
-        let named = |name: &str| std::thread::Builder::new().name(name.into());
-        let handles = vec![named("log").spawn(write_log)?, named("compactor").spawn(compact)?];
+        let follow_up = chores.clone();
+        let handles = vec![
+            spawn(
+                "log",
+                Box::new(move |reporter| write_log(log, &record_inbox, &follow_up, reporter)),
+            )?,
+            spawn(
+                "compactor",
+                Box::new(move |reporter| do_chores(compactor, &chore_inbox, reporter)),
+            )?,
+        ];
         Ok(Self { inboxes: Some((records, chores)), events, handles })
     }
 
@@ -118,7 +173,7 @@ impl Threads {
         let Some((records, chores)) = &self.inboxes else { return };
         // A thread that has stopped has reported why, and `poll_event` will return that.
         match route(request) {
-            Ok(record) => _ = records.send(record),
+            Ok(append) => _ = records.send(append),
             Err(chore) => _ = chores.send(chore),
         }
     }

@@ -12,9 +12,34 @@ pub fn random_command(rng: &mut Rng, keys: u32) -> String {
         _ => rng.u8(..4).to_string(),
     };
     let (millis, small, db) = (rng.u32(1..400), rng.u32(..300), rng.u8(..2));
-    match rng.u16(..400) {
+    // Mostly a few elements, and now and then enough for a snapshot to take them in pieces.
+    let count = if rng.u8(..6) == 0 { 200 } else { rng.usize(1..4) };
+    let numbers: String = (0..2 * count).map(|_| format!(" {}", rng.u16(..400))).collect();
+    // Collections keep to a few keys each, so that they live long enough to be edited.
+    let [hash, list, set, sorted] =
+        ["h", "l", "s", "z"].map(|kind| format!("{kind}{}", rng.u8(..2)));
+    let any = [&hash, &list, &set, &sorted][rng.usize(..4)];
+    match rng.u16(..800) {
         0 => "FLUSHDB".into(),
-        choice => match choice % 18 {
+        choice => match choice % 36 {
+            18 => format!("HSET {hash}{numbers}"),
+            19 => format!("HDEL {hash}{numbers}"),
+            20 => format!("LPUSH {list}{numbers}"),
+            21 => format!("RPUSH {list} {value}{numbers}"),
+            22 => format!("RPOP {list} {}", small % 40),
+            23 => format!("LINSERT {list} BEFORE {small} {value}"),
+            24 => format!("LREM {list} -2 {small}"),
+            25 => format!("LSET {list} {} {value}", small % 9),
+            26 => format!("LMOVE {list} l0 LEFT RIGHT"),
+            27 => format!("SADD {set}{numbers}"),
+            28 => format!("SPOP {set} {}", small % 40),
+            29 => format!("SUNIONSTORE {key} {set} s0"),
+            30 => format!("ZADD {sorted}{numbers}"),
+            31 => format!("ZREMRANGEBYSCORE {sorted} {small} {}", small + 50),
+            32 => format!("RENAME {any} {}{db}", &any[..1]),
+            33 => format!("COPY {any} {key} REPLACE"),
+            34 => format!("MOVE {any} {db}"),
+            35 => format!("PEXPIRE {any} {millis}"),
             0..3 => format!("SET {key} {value} NX PX {millis}"),
             3 => format!("SET {key} {value}"),
             4 => format!("SET {key} {value} KEEPTTL"),

@@ -14,6 +14,9 @@ use crate::{request, take_reply};
 pub fn settings() -> Settings {
     Settings {
         seed: [1, 2, 3, 4],
+        password_seed: [5, 6, 7, 8],
+        users: Default::default(),
+        notify: Default::default(),
         durable: true,
         max_memory: 256 << 20,
         max_client_memory: 64 << 20,
@@ -53,9 +56,13 @@ impl Machine {
         (self.boot.0, self.now.boot_micros) = (self.boot.0 + 1, 0);
     }
 
-    pub fn recovery(settings: Settings) -> Recovery {
+    pub fn engine(settings: Settings) -> Engine {
         let scripts = Box::new(Sandbox::new(settings.max_script_memory));
-        Recovery::new(Engine::new(settings, scripts))
+        Engine::new(settings, scripts)
+    }
+
+    pub fn recovery(settings: Settings) -> Recovery {
+        Recovery::new(Self::engine(settings))
     }
 
     pub fn start(&self, recovery: Recovery, last: Seq) -> Node {
@@ -135,7 +142,7 @@ impl Rig {
 
     /// Hands over bytes without giving the node a turn.
     pub fn feed(&mut self, client: ClientKey, bytes: &[u8]) {
-        self.node.handle_input(client, bytes, self.machine.now);
+        self.node.handle_input(client, bytes, || self.machine.now);
     }
 
     /// Sends a shell-quoted command, and returns the replies that the client then has.
@@ -207,7 +214,7 @@ impl Rig {
     pub fn turn(&mut self) -> bool {
         self.node.handle_turn(|| self.machine.now);
         while let Some(request) = self.node.poll_log() {
-            let LogRequest::Append(record) = request else { panic!("no snapshot is due") };
+            let LogRequest::Append { record, .. } = request else { panic!("no snapshot is due") };
             assert!(self.in_flight.replace(record).is_none(), "one record is in flight at a time");
         }
         let committed = self.in_flight.take_if(|_| !self.disk_is_stalled).map(|record| {

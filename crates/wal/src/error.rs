@@ -36,9 +36,10 @@ fn advice(cause: &io::Error) -> &'static str {
         StorageFull | QuotaExceeded | FileTooLarge => {
             "The disk is full. Free some space and start again; no acknowledged write is lost"
         }
-        PermissionDenied | ReadOnlyFilesystem | NotADirectory | AlreadyExists | NotFound => {
+        PermissionDenied | ReadOnlyFilesystem | NotADirectory | AlreadyExists => {
             "Give --dir a directory that this user can write to"
         }
+        NotFound => "Was the data directory removed? Check --dir and start again",
         _ => "Check the disk and start again; no acknowledged write is lost",
     }
 }

@@ -123,12 +123,6 @@ impl FakeDisk {
         harm(&mut inode.durable);
     }
 
-    /// The size of all the files together.
-    pub fn used_bytes(&self) -> usize {
-        let state = self.0.borrow();
-        state.names.values().map(|inode| state.inodes[*inode].cached.len()).sum()
-    }
-
     fn change<T>(&self, change: impl FnOnce(&mut State) -> io::Result<T>) -> io::Result<T> {
         let state = &mut *self.0.borrow_mut();
         match &mut state.fuse {

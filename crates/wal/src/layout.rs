@@ -4,6 +4,7 @@ use std::io;
 
 use crate::{Disk, Error, Result};
 
+pub(crate) const MARK: &str = "mark";
 pub(crate) const SNAPSHOT: &str = "snapshot";
 pub(crate) const UNFINISHED_SNAPSHOT: &str = "snapshot.unfinished";
 /// A segment that is getting its header.

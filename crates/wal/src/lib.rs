@@ -10,6 +10,7 @@ pub mod fake;
 mod frame;
 mod layout;
 mod log;
+mod mark;
 mod recovery;
 mod segment;
 mod snapshot;

@@ -1,9 +1,9 @@
 //! Opening a directory: the snapshot, then the log after it.
 
-use crate::layout::{self, Context, Listing, SNAPSHOT, corrupt};
+use crate::layout::{self, Context, Listing, MARK, SNAPSHOT, corrupt};
 use crate::segment::{self, Segment};
 use crate::snapshot::{self, Coverage};
-use crate::{Compactor, Disk, DiskFile, Error, Log, Options, Result};
+use crate::{Compactor, Disk, DiskFile, Error, Log, Options, Result, mark};
 
 /// Something that was stored, in the order in which to apply it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -44,8 +44,11 @@ pub fn recover<D: Disk>(
     if has_snapshot {
         coverage = snapshot::read(&disk, |chunk| visit(Replay::SnapshotChunk(chunk)))?;
     }
+    if listing.has(MARK) {
+        coverage.through = coverage.through.max(mark::read(&disk)?);
+    }
     let (segment, log_bytes) = match listing.split_segments(coverage.after).1 {
-        [] if !has_snapshot => {
+        [] if !has_snapshot && !listing.has(MARK) => {
             segment::ensure_spare(&disk, options.segment_bytes)?;
             (Segment::create(&disk, 1, salts.u64(..), options.segment_bytes)?, 0)
         }
@@ -56,13 +59,16 @@ pub fn recover<D: Disk>(
     };
 
     let mut compactor = Compactor::new(disk.clone(), options, salts.fork());
-    if !has_snapshot {
-        // With an empty snapshot beside it, a log that has been deleted is not taken for a new one.
-        compactor.publish(0, 0)?;
+    if !listing.has(MARK) {
+        disk.create(MARK).and_then(|_| disk.sync()).context(&disk, "create", MARK)?;
     }
     compactor.retire_log(coverage.after)?;
     let last = segment.next - 1;
-    Ok(Recovered { log: Log::new(disk, options, salts, segment, log_bytes), compactor, last })
+    Ok(Recovered {
+        log: Log::new(disk, options, salts, segment, coverage.bytes + log_bytes),
+        compactor,
+        last,
+    })
 }
 
 /// Returns the last segment, and the size of the log.

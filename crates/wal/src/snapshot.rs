@@ -2,7 +2,7 @@
 
 use crate::frame::{FileHeader, FrameHeader, FrameReader, HEADER_BYTES, Kind};
 use crate::layout::{self, Context, Listing, SNAPSHOT, UNFINISHED_SNAPSHOT, corrupt};
-use crate::{Disk, DiskFile, Options, Result, segment};
+use crate::{Disk, DiskFile, Options, Result, mark, segment};
 
 const MAGIC: [u8; 8] = *b"LEASESNP";
 /// Syncing as the snapshot grows keeps a backlog of writes from delaying the log's own syncs.
@@ -24,13 +24,14 @@ struct Draft<F> {
     synced: u64,
 }
 
-/// Which records a snapshot needs replayed over it.
+/// Which records a snapshot needs replayed over it, and its size.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Coverage {
     /// It has all the effects of this record and those before.
     pub after: u64,
     /// It has some effects of the records up to this one.
     pub through: u64,
+    pub bytes: u64,
 }
 
 impl<D: Disk> Compactor<D> {
@@ -59,6 +60,11 @@ impl<D: Disk> Compactor<D> {
         )?;
         layout::publish(&self.disk, UNFINISHED_SNAPSHOT, SNAPSHOT)?;
         self.retire_log(after)
+    }
+
+    /// Notes that the log has reached record `last`, so that recovery will insist on that much.
+    pub fn mark(&mut self, last: u64) -> Result {
+        mark::write(&self.disk, last)
     }
 
     /// Makes sure that the log's next segment has a written file to go into.
@@ -129,7 +135,7 @@ pub(crate) fn read(
     loop {
         match reader.frame_at(offset)? {
             Some((FrameHeader { kind: Kind::End, number: through, .. }, _)) => {
-                return Ok(Coverage { after, through });
+                return Ok(Coverage { after, through, bytes: offset });
             }
             Some((frame, chunk)) if frame.number == chunks => {
                 visit(chunk).map_err(|reason| corrupt(disk, SNAPSHOT, offset, reason))?;

@@ -30,7 +30,7 @@ fn populated() -> FakeDisk {
     let disk = FakeDisk::new(1);
     let (Recovered { mut log, mut compactor, .. }, _) = open(&disk).unwrap();
     for number in 1..=22 {
-        log.append(number, &[&[number as u8; 1000]]).unwrap();
+        log.append(number, &[&[number as u8; 1000]], 0).unwrap();
     }
     compactor.write_chunk(&[b"some", b" state"]).unwrap();
     compactor.publish(8, 10).unwrap();
@@ -76,8 +76,31 @@ fn a_torn_last_record_is_dropped_and_the_log_goes_on() {
     disk.damage(&segment(19), |bytes| bytes[4 * BLOCK + 512..][..512].fill(0));
     let (mut recovered, numbers) = open(&disk).unwrap();
     assert_eq!(numbers.last(), Some(&21));
-    recovered.log.append(22, &[&[22]]).unwrap();
+    recovered.log.append(22, &[&[22]], 0).unwrap();
     assert_eq!(open(&disk).unwrap().1.last(), Some(&22));
+}
+
+#[test]
+fn damage_to_the_end_of_the_log_is_refused_once_the_mark_has_passed_it() {
+    let disk = populated();
+    open(&disk).unwrap().0.compactor.mark(22).unwrap();
+    disk.damage(&segment(19), |bytes| bytes[2 * BLOCK..].fill(0));
+    assert!(refusal(&disk).contains(&format!(
+        "{} is corrupt at offset {}",
+        segment(19),
+        2 * BLOCK
+    )));
+}
+
+#[test]
+fn a_snapshot_is_due_when_the_files_outgrow_the_data_or_the_data_shrinks() {
+    let options = Options { min_log_bytes: 16 * BLOCK as u64, ..OPTIONS };
+    let mut log = recover(FakeDisk::new(1), options, |_| Ok(())).unwrap().log;
+    let mut is_due =
+        |number, live: usize| log.append(number, &[b"x"], live as u64).unwrap().snapshot_due;
+    assert!(!(1..=200).any(|number| is_due(number, number as usize * BLOCK)), "all of it is live");
+    assert!(is_due(201, 0));
+    assert_eq!((202..=301).filter(|number| is_due(*number, 0)).count(), 5);
 }
 
 #[test]
@@ -94,7 +117,7 @@ fn a_truncated_or_missing_file_is_refused() {
 #[test]
 fn a_directory_that_has_lost_its_whole_log_is_not_taken_for_a_new_one() {
     let disk = FakeDisk::new(1);
-    open(&disk).unwrap().0.log.append(1, &[&[1]]).unwrap();
+    open(&disk).unwrap().0.log.append(1, &[&[1]], 0).unwrap();
     disk.remove(&segment(1)).unwrap();
     assert!(refusal(&disk).contains("log-* is missing"));
 }
@@ -115,7 +138,7 @@ fn stale_records_in_a_reused_file_are_not_replayed() {
     let disk = populated();
     let mut log = open(&disk).unwrap().0.log;
     for number in 23..=25 {
-        log.append(number, &[&[number as u8]]).unwrap();
+        log.append(number, &[&[number as u8]], 0).unwrap();
     }
     assert!(!disk.list().unwrap().iter().any(|name| name.starts_with("spare")), "it was reused");
     assert_eq!(open(&disk).unwrap().1.last(), Some(&25));
@@ -129,7 +152,7 @@ fn a_real_directory_is_locked_and_takes_records_larger_than_a_segment() {
     assert!(matches!(Directory::open(&path), Err(Error::InUse(_))));
     let mut log = open(&disk).unwrap().0.log;
     for number in 1..=3 {
-        log.append(number, &[&vec![number as u8; 3 << 20]]).unwrap();
+        log.append(number, &[&vec![number as u8; 3 << 20]], 0).unwrap();
     }
     drop((log, disk));
     assert_eq!(open(&Directory::open(&path).unwrap()).unwrap().1, [1, 2, 3]);

@@ -113,3 +113,15 @@ fn damage_to_even_the_last_write_is_refused_by_file_and_offset() {
         "{message}"
     );
 }
+
+#[test]
+fn it_stops_when_its_directory_is_removed() {
+    let dir = tempdir().unwrap();
+    let mut server = Server::start(&mut serve(dir.path(), "--port 0"));
+    let mut client = server.connect();
+    // The server may make a file in it while it is being emptied.
+    while std::fs::remove_dir_all(dir.path().join("leasehold-data")).is_err() {}
+    while client.try_call("INCR writes").is_some() {}
+    let (succeeded, log) = server.wait();
+    assert!(!succeeded && log.contains("Was the data directory removed?"), "{log}");
+}

@@ -1,5 +1,6 @@
 //! The real binary, with real sockets, files and signals.
 
+mod access;
 mod bench;
 mod crashes;
 mod settings;

@@ -11,8 +11,11 @@ fn max_memory(server: &Server) -> u64 {
 #[test]
 fn a_flag_outranks_a_variable_which_outranks_the_file() {
     let dir = tempdir().unwrap();
-    std::fs::write(dir.path().join("l.toml"), "port = 0\nmemory = true\nmax-memory = \"1mb\"\n")
-        .unwrap();
+    std::fs::write(
+        dir.path().join("l.toml"),
+        "port = 0\nmemory = true\ndir = 'kept'\nmax-memory = \"1mb\"\n",
+    )
+    .unwrap();
     let with = |arguments| {
         let mut command = serve(dir.path(), arguments);
         command.env("LEASEHOLD_CONFIG", "l.toml");
@@ -22,9 +25,9 @@ fn a_flag_outranks_a_variable_which_outranks_the_file() {
     assert_eq!(max_memory(&Server::start(with("").env("LEASEHOLD_MAX_MEMORY", "2mb"))), 2 << 20);
     let flagged = Server::start(with("--max-memory 3mb").env("LEASEHOLD_MAX_MEMORY", "2mb"));
     assert_eq!(max_memory(&flagged), 3 << 20);
-    assert!(!dir.path().join("leasehold-data").exists());
+    assert!(!dir.path().join("kept").exists());
     drop(Server::start(with("").env("LEASEHOLD_MEMORY", "no")));
-    assert!(dir.path().join("leasehold-data").exists());
+    assert!(dir.path().join("kept").exists() && !dir.path().join("leasehold-data").exists());
 }
 
 #[test]
@@ -33,7 +36,7 @@ fn a_config_file_reads_the_same_however_it_was_saved() {
     for text in [
         "max-memory = \"64mb\"",
         "\u{feff}# saved on Windows\r\nmax-memory = '64MB'\r\n\r\n",
-        "max_memory = \"64 MiB\"\nbind = [\"127.0.0.1\"]\n",
+        "max-memory = \"64 MiB\"\nbind = [\"127.0.0.1\"]\n",
         "max-memory = 67_108_864",
     ] {
         std::fs::write(dir.path().join("l.toml"), text).unwrap();

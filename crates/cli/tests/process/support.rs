@@ -42,7 +42,7 @@ impl Server {
         let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         let mut line = String::new();
         BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
-        Self { child, address: line.trim().trim_start_matches("listening on ").into() }
+        Self { child, address: line.split_whitespace().nth(2).unwrap_or_default().into() }
     }
 
     #[track_caller]

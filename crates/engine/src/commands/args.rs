@@ -58,6 +58,29 @@ pub(crate) fn integer_within(arg: &[u8], min: i64, max: i64) -> Result<i64> {
     Ok(value)
 }
 
+/// A count of at least `min`, with a command's own words for anything else.
+pub(crate) fn at_least(min: usize, arg: &[u8], complaint: &'static str) -> Result<usize> {
+    let count = parse_integer(arg).and_then(|count| usize::try_from(count).ok());
+    count.filter(|count| *count >= min).ok_or(Error::fixed(complaint))
+}
+
+pub(crate) fn not_negative(arg: &[u8]) -> Result<usize> {
+    at_least(0, arg, "ERR value is out of range, must be positive")
+}
+
+/// Any number but NaN.
+pub(crate) fn double(arg: &[u8]) -> Option<f64> {
+    str::from_utf8(arg).ok()?.parse().ok().filter(|number: &f64| !number.is_nan())
+}
+
+/// Arguments that come in twos.
+pub(crate) fn pairs<'a>(args: &'a [&'a [u8]], command: &str) -> Result<&'a [[&'a [u8]; 2]]> {
+    match args.as_chunks() {
+        (pairs, []) => Ok(pairs),
+        _ => Err(Error::wrong_arity(command)),
+    }
+}
+
 pub(crate) fn database(arg: &[u8]) -> Result<DbId> {
     let number = integer_within(arg, i32::MIN.into(), i32::MAX.into())?;
     DbId::new(number).ok_or(Error::fixed("ERR DB index is out of range"))
@@ -73,12 +96,20 @@ pub(crate) fn switch(arg: &[u8]) -> Result<bool> {
 
 /// When a wait of `arg` milliseconds ends. Zero means never.
 pub(crate) fn timeout(arg: &[u8], now: Now) -> Result<ServerTime> {
-    match integer_or(arg, "ERR timeout is not an integer or out of range")? {
+    end_of_wait(integer_or(arg, "ERR timeout is not an integer or out of range")?, now)
+}
+
+/// The same in seconds, which may have a fraction.
+pub(crate) fn timeout_seconds(arg: &[u8], now: Now) -> Result<ServerTime> {
+    let seconds = double(arg).ok_or(Error::fixed("ERR timeout is not a float or out of range"))?;
+    end_of_wait((seconds * 1000.0).ceil() as i64, now)
+}
+
+fn end_of_wait(millis: i64, now: Now) -> Result<ServerTime> {
+    match millis {
         0 => Ok(ServerTime::NEVER),
         ..0 => Err(Error::fixed("ERR timeout is negative")),
-        millis => {
-            TimeForm::Px.deadline(millis, now).ok_or(Error::fixed("ERR timeout is out of range"))
-        }
+        _ => TimeForm::Px.deadline(millis, now).ok_or(Error::fixed("ERR timeout is out of range")),
     }
 }
 

@@ -6,9 +6,11 @@ use leasehold_resp::Writer;
 
 use super::introspection::help;
 use super::prelude::*;
+use super::tracking::{caching, getredir, tracking, trackinginfo};
 use crate::Event;
 use crate::call::Flow;
-use crate::limits::{MAX_NAME_BYTES, work};
+use crate::host::Topic;
+use crate::limits::MAX_NAME_BYTES;
 use crate::session::{ClientKey, Replies, Session};
 
 #[rustfmt::skip]
@@ -36,6 +38,14 @@ pub(super) static FAMILY: Family = Family { group: "connection", category: Some(
             .summary("Makes this connection the last to be closed when client memory is full."),
         command("client|no-touch", 3, no_touch).flags(&[NO_SCRIPT])
             .summary("Sets a flag that changes nothing, since access times are not kept."),
+        command("client|tracking", -3, tracking).flags(&[NO_SCRIPT, COSTLY])
+            .summary("Asks for invalidations, with REDIRECT, BCAST, PREFIX, OPTIN, OPTOUT or NOLOOP."),
+        command("client|caching", 3, caching).flags(&[NO_SCRIPT])
+            .summary("Opts the next command into tracking, or out of it."),
+        command("client|trackinginfo", 2, trackinginfo).flags(&[NO_SCRIPT, COSTLY])
+            .summary("Describes this connection's tracking."),
+        command("client|getredir", 2, getredir).flags(&[NO_SCRIPT])
+            .summary("Returns the id of the connection that gets this one's invalidations."),
         command("client|help", 2, help).flags(&[COSTLY])
             .summary("Lists the subcommands."),
     ]).summary("Inspects and controls connections."),
@@ -104,7 +114,7 @@ fn list(cx: &mut Call<'_>, args: Args<'_>) -> Result {
 }
 
 /// The clients that pass a test, oldest first.
-fn select(cx: &mut Call<'_>, passes: impl Fn(&Session) -> bool) -> Vec<ClientKey> {
+pub(super) fn select(cx: &mut Call<'_>, passes: impl Fn(&Session) -> bool) -> Vec<ClientKey> {
     let sessions = &cx.host.sessions;
     cx.keys.meter.charge(sessions.len() as u64 * work::KEY);
     let passing = sessions.iter().filter(|(_, session)| passes(session));
@@ -122,8 +132,8 @@ fn client_type(name: &[u8]) -> Result<&'static str> {
     }
 }
 
-fn type_of(_: &Session) -> &'static str {
-    "normal"
+fn type_of(session: &Session) -> &'static str {
+    if session.subscriptions.is_empty() { "normal" } else { "pubsub" }
 }
 
 fn describe(cx: &mut Call<'_>, clients: &[ClientKey]) -> Result {
@@ -132,18 +142,22 @@ fn describe(cx: &mut Call<'_>, clients: &[ClientKey]) -> Result {
         let session = &cx.host.sessions[client];
         let Session { id, peer, preferences, library, library_version, .. } = session;
         let flags = [
+            ('O', cx.host.monitors.contains(&client)),
+            ('P', !session.subscriptions.is_empty()),
             ('x', session.transaction.is_some()),
             ('b', session.blocked.is_some()),
+            ('t', session.tracking.is_some()),
             ('U', peer.is_unix),
             ('e', preferences.no_evict),
             ('T', preferences.no_touch),
         ];
         let flags: String = flags.iter().filter(|(_, set)| *set).map(|(flag, _)| flag).collect();
+        let [sub, psub, ssub] = Topic::ALL.map(|topic| session.subscriptions.count(topic));
         _ = writeln!(
             text,
-            "id={id} addr={} laddr={} fd={} name={} age={} idle={} flags={} db={} sub=0 psub=0 \
-             ssub=0 multi={} watch={} qbuf=0 qbuf-free=0 argv-mem=0 multi-mem={} obl=0 oll=0 \
-             omem=0 tot-mem={} events=r cmd={} user=default redir=-1 resp={} lib-name={library} \
+            "id={id} addr={} laddr={} fd={} name={} age={} idle={} flags={} db={} sub={sub} \
+             psub={psub} ssub={ssub} multi={} watch={} qbuf=0 qbuf-free=0 argv-mem=0 multi-mem={} obl=0 oll=0 \
+             omem=0 tot-mem={} events=r cmd={} user={} redir={} resp={} lib-name={library} \
              lib-ver={library_version}",
             peer.address,
             peer.local_address,
@@ -158,6 +172,8 @@ fn describe(cx: &mut Call<'_>, clients: &[ClientKey]) -> Result {
             session.transaction.as_ref().map_or(0, |open| open.footprint()),
             session.footprint() + session.buffered,
             session.last_command,
+            session.user.name,
+            session.redirection(),
             session.protocol as u8,
         );
     }
@@ -178,7 +194,7 @@ fn kill(cx: &mut Call<'_>, args: Args<'_>) -> Result {
     }
 
     let (mut id, mut address, mut local_address, mut kind) = (None, None, None, None);
-    let (mut min_age, mut skip_self) = (0, true);
+    let (mut user, mut min_age, mut skip_self) = (None, 0, true);
     let mut rest = &args[2..];
     while let Some(filter) = rest.split_off_first() {
         let value = operand(&mut rest)?;
@@ -194,7 +210,7 @@ fn kill(cx: &mut Call<'_>, args: Args<'_>) -> Result {
             b"ADDR" => address = Some(value),
             b"LADDR" => local_address = Some(value),
             b"TYPE" => kind = Some(client_type(value)?),
-            b"USER" if value == b"default" => {}
+            b"USER" if cx.host.users.get(value).is_some() => user = Some(value),
             b"USER" => return Err(Error::quoting("ERR No such user '", value, "'")),
             b"SKIPME" => match &*keyword(value) {
                 b"YES" => skip_self = true,
@@ -209,6 +225,7 @@ fn kill(cx: &mut Call<'_>, args: Args<'_>) -> Result {
         id.is_none_or(|id| id as u64 == session.id)
             && address.is_none_or(|address| address == session.peer.address.as_bytes())
             && local_address.is_none_or(|address| address == session.peer.local_address.as_bytes())
+            && user.is_none_or(|user| user == session.user.name.as_bytes())
             && kind.is_none_or(|kind| kind == type_of(session))
             && now.millis_since(session.connected_at) / 1000 >= min_age
             && !(skip_self && session.id == own_id)
@@ -218,11 +235,13 @@ fn kill(cx: &mut Call<'_>, args: Args<'_>) -> Result {
     Ok(())
 }
 
-fn close(cx: &mut Call<'_>, clients: &[ClientKey]) {
+pub(super) fn close(cx: &mut Call<'_>, clients: &[ClientKey]) {
     for &client in clients {
         if client == cx.client {
             cx.flow = Flow::Close;
         } else {
+            // At once, so that it is served and sent nothing more by the rest of this turn.
+            cx.host.release(cx.keys, client);
             cx.host.events.push_back(Event::Killed(client));
         }
     }
@@ -241,9 +260,8 @@ fn unblock(cx: &mut Call<'_>, args: Args<'_>) -> Result {
         }
         _ => return Err(Error::fixed("ERR CLIENT UNBLOCK reason should be TIMEOUT or ERROR")),
     };
-    let id = integer(args[2])?;
-    let client = select(cx, |session| session.id as i64 == id).pop();
-    cx.out.integer(client.is_some_and(|client| cx.host.unblock(client, reply)));
+    let client = cx.host.sessions.with_id(integer(args[2])? as u64);
+    cx.out.integer(client.is_some_and(|client| cx.host.unblock(cx.keys, client, reply)));
     Ok(())
 }
 

@@ -2,9 +2,9 @@
 
 use leasehold_resp::Protocol;
 
+use super::acl::{auth, log_in};
 use super::client::checked_name;
 use super::prelude::*;
-use super::transaction;
 use crate::call::Flow;
 use crate::session::Preferences;
 
@@ -12,17 +12,19 @@ const HANDSHAKE: &[Flags] = &[NO_SCRIPT, FAST, Flags::NO_AUTH];
 
 #[rustfmt::skip]
 pub(super) static FAMILY: Family = Family { group: "connection", category: Some("connection"), title: "Connection", commands: &[
-    command("hello", -1, hello).flags(HANDSHAKE)
+    command("auth", -2, auth).flags(HANDSHAKE).secret_from(1)
+        .summary("Logs in as the default user, or a named one."),
+    command("hello", -1, hello).flags(HANDSHAKE).secret_from(2)
         .summary("Chooses RESP2 or RESP3, and describes the server."),
-    command("ping", -1, ping).flags(&[FAST])
+    command("ping", -1, ping).flags(&[FAST, Flags::WHILE_SUBSCRIBED])
         .summary("Returns PONG, or its argument."),
     command("echo", 2, echo).flags(&[FAST])
         .summary("Returns its argument."),
     command("select", 2, select).flags(&[FAST])
         .summary("Switches to one of the 16 databases."),
-    command("reset", 1, reset).flags(HANDSHAKE).flags(&[Flags::IMMEDIATE])
+    command("reset", 1, reset).flags(HANDSHAKE).flags(&[Flags::IMMEDIATE, Flags::WHILE_SUBSCRIBED])
         .summary("Puts the connection back as it began."),
-    command("quit", -1, quit).flags(HANDSHAKE).flags(&[Flags::IMMEDIATE])
+    command("quit", -1, quit).flags(HANDSHAKE).flags(&[Flags::IMMEDIATE, Flags::WHILE_SUBSCRIBED])
         .summary("Closes the connection."),
     command("wait", 3, wait).flags(&[Flags::BLOCKING])
         .summary("Waits for replicas, of which there are none."),
@@ -43,15 +45,24 @@ fn hello(cx: &mut Call<'_>, args: Args<'_>) -> Result {
     let mut rest = args.get(2..).unwrap_or_default();
     while let [word, operands @ ..] = rest {
         match (&*keyword(word), operands) {
-            (b"AUTH", [given, _password, after @ ..]) => (user, rest) = (Some(*given), after),
+            (b"AUTH", [given, password, after @ ..]) => {
+                (user, rest) = (Some((given, password)), after)
+            }
             (b"SETNAME", [given, after @ ..]) => {
                 (name, rest) = (Some(checked_name(given, "Client names")?), after);
             }
             _ => return Err(Error::quoting("ERR Syntax error in HELLO option '", word, "'")),
         }
     }
-    if user.is_some_and(|user| user != b"default") {
-        return Err(Error::fixed("WRONGPASS invalid username-password pair or user is disabled."));
+    if let Some((user, password)) = user {
+        log_in(cx, user, password)?;
+    }
+    if !cx.session().is_authenticated {
+        return Err(Error::fixed(
+            "NOAUTH HELLO must be called with the client already authenticated, otherwise the HELLO \
+             <proto> AUTH <user> <pass> option can be used to authenticate the client and select the \
+             RESP protocol version at the same time",
+        ));
     }
 
     let session = &mut cx.host.sessions[cx.client];
@@ -75,6 +86,9 @@ fn hello(cx: &mut Call<'_>, args: Args<'_>) -> Result {
 
 fn ping(cx: &mut Call<'_>, args: Args<'_>) -> Result {
     match args {
+        [_] | [_, _] if cx.session().is_subscribed_on_resp2() => {
+            cx.out.bulks(&[b"pong", *args.get(1).unwrap_or(&&b""[..])])
+        }
         [_] => cx.out.status("PONG"),
         [_, message] => cx.out.bulk(message),
         _ => return Err(Error::wrong_arity("ping")),
@@ -94,7 +108,8 @@ fn select(cx: &mut Call<'_>, args: Args<'_>) -> Result {
 }
 
 fn reset(cx: &mut Call<'_>, _: Args<'_>) -> Result {
-    transaction::abandon(cx);
+    cx.host.release(cx.keys, cx.client);
+    cx.host.log_out(cx.client, cx.keys.now.server);
     cx.session().preferences = Preferences::default();
     cx.session().protocol = Protocol::Resp2;
     cx.db = Default::default();
@@ -117,9 +132,8 @@ fn wait(cx: &mut Call<'_>, args: Args<'_>) -> Result {
 
 /// `WAITAOF local replicas timeout`. The gate holds this reply, like any other, for the log.
 fn waitaof(cx: &mut Call<'_>, args: Args<'_>) -> Result {
-    const NEGATIVE: Error = Error::fixed("ERR value is out of range, must be positive");
     let local = integer_within(args[1], 0, 1)?;
-    let replicas = integer(args[2]).ok().filter(|count| *count >= 0).ok_or(NEGATIVE)?;
+    let replicas = not_negative(args[2])? as i64;
     let (until, durable) = (timeout(args[3], cx.keys.now)?, cx.host.settings.durable);
     if local == 1 && !durable {
         let text = "ERR WAITAOF cannot be used when numlocal is set but appendonly is disabled.";
@@ -139,7 +153,7 @@ fn reply_after_replicas(
     reply: impl FnOnce(&mut leasehold_resp::Writer),
 ) -> Result {
     if replicas > 0 {
-        cx.block(until, reply)
+        cx.block(until, None, reply)
     } else {
         reply(cx.out)
     }

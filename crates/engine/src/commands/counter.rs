@@ -28,9 +28,9 @@ pub(super) static FAMILY: Family = Family { group: "string", category: Some("str
 
 fn add(cx: &mut Call<'_>, key: &[u8], amount: i64) -> Result {
     let mut slot = cx.keys.find(cx.db, key);
-    let sum = slot.value().map_or(Ok(0), integer)?.checked_add(amount);
-    let sum = sum.ok_or(Error::fixed("ERR increment or decrement would overflow"))?;
-    slot.replace_value(itoa::Buffer::new().format(sum).as_bytes())?;
+    let sum = slot.string()?.map_or(Ok(0), integer)?.checked_add(amount);
+    let sum = sum.ok_or(Error::OVERFLOW)?;
+    slot.update(itoa::Buffer::new().format(sum).as_bytes(), i64::EVENT)?;
     cx.out.integer(sum);
     Ok(())
 }
@@ -45,10 +45,10 @@ fn incrbyfloat(cx: &mut Call<'_>, args: Args<'_>) -> Result {
     let current = LongDouble::stored(&mut slot)?;
     let sum = current.plus(LongDouble::read(args[2], slot.meter()).ok_or(Error::NOT_FLOAT)?);
     if !sum.is_finite() {
-        return Err(Error::fixed("ERR increment would produce NaN or Infinity"));
+        return Err(Error::NOT_FINITE);
     }
     let text = sum.spell(slot.meter());
-    slot.replace_value(text.as_bytes())?;
+    slot.update(text.as_bytes(), LongDouble::EVENT)?;
     cx.out.bulk(text);
     Ok(())
 }
@@ -56,6 +56,7 @@ fn incrbyfloat(cx: &mut Call<'_>, args: Args<'_>) -> Result {
 /// The two kinds of number that INCREX counts in.
 trait Number: Copy + PartialOrd {
     const ZERO: Self;
+    const EVENT: KeyEvent;
     /// Finishes the sentence "LBOUND is not ...".
     const KIND: &str;
     /// For a saturated step that is itself too large for this kind of number.
@@ -70,7 +71,7 @@ trait Number: Copy + PartialOrd {
 
     fn stored(slot: &mut Slot<'_>) -> Result<Self> {
         const LONGER_THAN_ANY_NUMBER: usize = 8 << 10;
-        let Some(value) = slot.value() else { return Ok(Self::ZERO) };
+        let Some(value) = slot.string()? else { return Ok(Self::ZERO) };
         let value = value[..value.len().min(LONGER_THAN_ANY_NUMBER)].to_vec();
         Self::named(&value, "value", slot.meter())
     }
@@ -83,6 +84,7 @@ trait Number: Copy + PartialOrd {
 
 impl Number for i64 {
     const ZERO: Self = 0;
+    const EVENT: KeyEvent = KeyEvent::string("incrby");
     const KIND: &str = "an integer or out of range";
     const STEP_TOO_LARGE: Error = Error::fixed("ERR applied increment would overflow");
 
@@ -113,6 +115,7 @@ impl Number for i64 {
 
 impl Number for LongDouble {
     const ZERO: Self = Self::ZERO;
+    const EVENT: KeyEvent = KeyEvent::string("incrbyfloat");
     const KIND: &str = "a valid float";
     const STEP_TOO_LARGE: Error = Error::fixed("ERR applied increment would be Infinity");
 
@@ -207,6 +210,7 @@ fn add_within_bounds<N: Number>(
     }
     let deadline = options.expiry.deadline(None, cx.keys.now, "increx")?;
 
+    let now = cx.keys.now.server;
     let mut slot = cx.keys.find(cx.db, key);
     let current = N::stored(&mut slot)?;
     if current < min || current > max {
@@ -224,8 +228,11 @@ fn add_within_bounds<N: Number>(
         let text = next.spell(slot.meter());
         let keeps_own = options.only_if_permanent && slot.deadline() != ServerTime::NEVER;
         match deadline.filter(|_| !keeps_own) {
-            Some(deadline) => slot.put(text.as_bytes(), deadline)?,
-            None => slot.replace_value(text.as_bytes())?,
+            Some(deadline) if deadline <= now => _ = slot.delete(),
+            deadline => {
+                slot.update(text.as_bytes(), N::EVENT)?;
+                deadline.inspect(|deadline| slot.set_deadline(*deadline));
+            }
         }
     }
     cx.out.array(2);

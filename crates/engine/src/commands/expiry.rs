@@ -63,9 +63,7 @@ fn expire(cx: &mut Call<'_>, args: Args<'_>, form: TimeForm, name: &str) -> Resu
 fn persist(cx: &mut Call<'_>, args: Args<'_>) -> Result {
     let mut slot = cx.keys.find(cx.db, args[1]);
     let expires = slot.deadline() != ServerTime::NEVER;
-    if expires {
-        slot.set_deadline(ServerTime::NEVER);
-    }
+    slot.set_deadline(ServerTime::NEVER);
     cx.out.integer(expires);
     Ok(())
 }

@@ -3,7 +3,7 @@
 use std::fmt::{Display, Write as _};
 
 use super::prelude::*;
-use crate::keyspace::DbId;
+use crate::host::Topic;
 
 type Section = fn(&Call<'_>, &mut Fields);
 
@@ -69,6 +69,7 @@ fn clients(cx: &Call<'_>, fields: &mut Fields) {
     fields.add("connected_clients", cx.host.sessions.len());
     fields.add("maxclients", cx.host.settings.max_clients);
     fields.add("blocked_clients", cx.host.timeouts.len());
+    fields.add("tracking_clients", cx.host.tracking.counts().0);
 }
 
 fn memory(cx: &Call<'_>, fields: &mut Fields) {
@@ -100,6 +101,9 @@ fn stats(cx: &Call<'_>, fields: &mut Fields) {
     fields.add("total_net_output_bytes", counters.bytes_out);
     fields.add("rejected_connections", counters.rejected_connections);
     fields.add("expired_keys", cx.keys.lapsed_keys);
+    fields.add("pubsub_channels", cx.host.pubsub.of(Topic::Channel).len());
+    fields.add("pubsub_patterns", cx.host.pubsub.of(Topic::Pattern).len());
+    fields.add("tracking_total_keys", cx.host.tracking.counts().1);
     fields.add("evicted_keys", 0);
     fields.add("evicted_clients", counters.evicted_clients);
 }

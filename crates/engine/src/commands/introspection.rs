@@ -29,10 +29,10 @@ pub(super) static FAMILY: Family = Family { group: "server", category: Some("con
     ]).summary("Describes every command."),
 ]};
 
-type Listed = (&'static Family, &'static Command);
+pub(crate) type Listed = (&'static Family, &'static Command);
 
 /// Every command and subcommand.
-fn everything() -> impl Iterator<Item = Listed> {
+pub(crate) fn everything() -> impl Iterator<Item = Listed> {
     all().flat_map(|(family, parent)| {
         std::iter::once(parent).chain(parent.subcommands).map(move |command| (family, command))
     })
@@ -43,23 +43,29 @@ fn named(cx: &mut Call<'_>, names: Args<'_>) -> Result<Vec<Option<Listed>>> {
     if names.is_empty() {
         return Ok(all().map(Some).collect());
     }
-    cx.keys.meter.charge(names.len() as u64 * crate::work::COSTLY_COMMAND);
+    cx.keys.meter.charge(names.len() as u64 * work::SETUP);
     cx.keys.meter.check()?;
     let find = |name| everything().find(|(_, it)| it.name.as_bytes().eq_ignore_ascii_case(name));
     Ok(names.iter().copied().map(find).collect())
 }
 
-fn categories((family, command): Listed) -> Vec<&'static str> {
+/// The ACL categories of a command.
+pub(crate) fn categories((family, command): Listed) -> Vec<&'static str> {
     let has = |flags| command.flags.intersects(flags);
     let is_container = command.arity == -2 && !command.subcommands.is_empty();
     let is_script = family.category == Some("scripting");
-    let own = family.category.filter(|_| !is_container);
+    let own = family.category.filter(|own| !is_container && *own != "pubsub");
     // Redis's order.
     let ranked = [
         ("keyspace", false),
         ("read", has(READ_ONLY) && !is_script),
         ("write", has(WRITE)),
+        ("set", false),
+        ("sortedset", false),
+        ("list", false),
+        ("hash", false),
         ("string", false),
+        ("pubsub", has(Flags::PUBSUB)),
         ("admin", has(ADMIN)),
         ("fast", has(FAST)),
         ("slow", !has(FAST)),
@@ -91,11 +97,12 @@ fn info(cx: &mut Call<'_>, names: Args<'_>) -> Result {
 }
 
 fn write_info(out: &mut Writer, (family, command): Listed) {
-    const FLAG_NAMES: [(Flags, &str); 9] = [
+    const FLAG_NAMES: [(Flags, &str); 10] = [
         (WRITE, "write"),
         (READ_ONLY, "readonly"),
         (GROWS, "denyoom"),
         (ADMIN, "admin"),
+        (Flags::PUBSUB, "pubsub"),
         (NO_SCRIPT, "noscript"),
         (Flags::BLOCKING, "blocking"),
         (FAST, "fast"),

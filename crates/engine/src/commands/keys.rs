@@ -4,8 +4,6 @@ use leasehold_resp::Writer;
 
 use super::prelude::*;
 use crate::glob::Glob;
-use crate::keyspace::{DbId, footprint};
-use crate::limits::work;
 
 const DANGEROUS: Flags = Flags::DANGEROUS;
 
@@ -54,30 +52,29 @@ fn exists(cx: &mut Call<'_>, args: Args<'_>) -> Result {
 }
 
 fn type_of(cx: &mut Call<'_>, args: Args<'_>) -> Result {
-    cx.out.status(if cx.keys.find(cx.db, args[1]).exists() { "string" } else { "none" });
+    cx.out.status(cx.keys.find(cx.db, args[1]).type_name().unwrap_or("none"));
     Ok(())
 }
 
-const NO_SUCH_KEY: Error = Error::fixed("ERR no such key");
 const SAME_OBJECT: Error = Error::fixed("ERR source and destination objects are the same");
 
 fn rename(cx: &mut Call<'_>, args: Args<'_>) -> Result {
-    let transfer = Transfer { db: cx.db, key: args[2], replace: true, keep_source: false };
-    transfer.carry(cx, args[1])?.ok_or(NO_SUCH_KEY)?;
+    let transfer = Transfer { db: cx.db, key: args[2], replace: true, events: RENAMED };
+    transfer.carry(cx, args[1])?.ok_or(Error::NO_SUCH_KEY)?;
     cx.out.ok();
     Ok(())
 }
 
 fn renamenx(cx: &mut Call<'_>, args: Args<'_>) -> Result {
-    let transfer = Transfer { db: cx.db, key: args[2], replace: false, keep_source: false };
-    let renamed = transfer.carry(cx, args[1])?.ok_or(NO_SUCH_KEY)?;
+    let transfer = Transfer { db: cx.db, key: args[2], replace: false, events: RENAMED };
+    let renamed = transfer.carry(cx, args[1])?.ok_or(Error::NO_SUCH_KEY)?;
     cx.out.integer(renamed);
     Ok(())
 }
 
 /// `COPY source destination [DB number] [REPLACE]`
 fn copy(cx: &mut Call<'_>, args: Args<'_>) -> Result {
-    let mut transfer = Transfer { db: cx.db, key: args[2], replace: false, keep_source: true };
+    let mut transfer = Transfer { db: cx.db, key: args[2], replace: false, events: COPIED };
     let mut rest = &args[3..];
     while let Some(word) = rest.split_off_first() {
         match &*keyword(word) {
@@ -91,7 +88,7 @@ fn copy(cx: &mut Call<'_>, args: Args<'_>) -> Result {
 
 fn move_key(cx: &mut Call<'_>, args: Args<'_>) -> Result {
     let db = database(args[2])?;
-    Transfer { db, key: args[1], replace: false, keep_source: false }.carry_elsewhere(cx, args[1])
+    Transfer { db, key: args[1], replace: false, events: MOVED }.carry_elsewhere(cx, args[1])
 }
 
 /// Where RENAME, COPY or MOVE puts a key, and how.
@@ -99,8 +96,15 @@ struct Transfer<'a> {
     db: DbId,
     key: &'a [u8],
     replace: bool,
-    keep_source: bool,
+    events: Events,
 }
+
+/// What is announced for the source, unless it stays, and for the destination.
+type Events = (Option<KeyEvent>, KeyEvent);
+
+const RENAMED: Events = (Some(KeyEvent::generic("rename_from")), KeyEvent::generic("rename_to"));
+const MOVED: Events = (Some(KeyEvent::generic("move_from")), KeyEvent::generic("move_to"));
+const COPIED: Events = (None, KeyEvent::generic("copy_to"));
 
 impl Transfer<'_> {
     fn carry_elsewhere(&self, cx: &mut Call<'_>, source: &[u8]) -> Result {
@@ -114,24 +118,18 @@ impl Transfer<'_> {
 
     /// Tells whether anything was written, or `None` if there is no such source.
     fn carry(&self, cx: &mut Call<'_>, source: &[u8]) -> Result<Option<bool>> {
-        let Some(len) = cx.keys.find(cx.db, source).value().map(<[u8]>::len) else {
-            return Ok(None);
-        };
+        let slot = cx.keys.find(cx.db, source);
+        let Some(entry) = slot.get() else { return Ok(None) };
+        let (needed, held) = (entry.value.footprint(self.key.len()), entry.footprint());
         let target = cx.keys.find(self.db, self.key);
         if (target.exists() && !self.replace) || (cx.db, source) == (self.db, self.key) {
             return Ok(Some(false));
         }
-        let freed = if self.keep_source { 0 } else { footprint(source.len(), len) };
-        let growth = target.growth(len).saturating_sub(freed);
-        cx.keys.admit(growth)?;
+        let (left, arrived) = self.events;
+        let freed = target.footprint() + left.map_or(0, |_| held);
+        cx.keys.admit(needed.saturating_sub(freed))?;
         cx.keys.meter.check()?;
-
-        let mut slot = cx.keys.find(cx.db, source);
-        let (value, deadline) = (slot.value().unwrap_or_default().to_vec(), slot.deadline());
-        if !self.keep_source {
-            slot.delete();
-        }
-        cx.keys.find(self.db, self.key).put_moved(&value, deadline);
+        cx.keys.carry((cx.db, source), (self.db, self.key), left, arrived);
         Ok(Some(true))
     }
 }
@@ -163,33 +161,55 @@ pub(super) fn reply_matching<'a>(
     Ok(())
 }
 
+/// The options of SCAN, HSCAN, SSCAN and ZSCAN.
+pub(super) struct ScanOptions<'a> {
+    pub pattern: &'a [u8],
+    pub count: usize,
+    pub no_values: bool,
+    type_name: Option<&'a [u8]>,
+}
+
+impl<'a> ScanOptions<'a> {
+    pub(super) fn cursor(arg: &[u8]) -> Result<u64> {
+        str::from_utf8(arg)
+            .ok()
+            .and_then(|text| text.parse().ok())
+            .ok_or(Error::fixed("ERR invalid cursor"))
+    }
+
+    /// `kind` is that of the collection, or `None` for the keyspace.
+    pub(super) fn parse(mut rest: Args<'a>, kind: Option<Kind>) -> Result<Self> {
+        /// COUNT is a hint, so a huge one need not hold up other clients.
+        const LARGEST_PAGE: i64 = 100_000;
+        let mut options = Self { pattern: b"*", count: 10, no_values: false, type_name: None };
+        while let Some(word) = rest.split_off_first() {
+            match &*keyword(word) {
+                b"MATCH" => options.pattern = operand(&mut rest)?,
+                b"COUNT" => match integer(operand(&mut rest)?)? {
+                    ..1 => return Err(Error::SYNTAX),
+                    wanted => options.count = wanted.min(LARGEST_PAGE) as usize,
+                },
+                b"TYPE" if kind.is_none() => options.type_name = Some(operand(&mut rest)?),
+                b"NOVALUES" if kind == Some(Kind::Hash) => options.no_values = true,
+                b"NOVALUES" => {
+                    return Err(Error::fixed("ERR NOVALUES option can only be used in HSCAN"));
+                }
+                _ => return Err(Error::SYNTAX),
+            }
+        }
+        Ok(options)
+    }
+}
+
 /// `SCAN cursor [MATCH pattern] [COUNT n] [TYPE type]`
 fn scan(cx: &mut Call<'_>, args: Args<'_>) -> Result {
-    /// COUNT is a hint, so a huge one need not hold up other clients.
-    const LARGEST_PAGE: i64 = 100_000;
-    let cursor = str::from_utf8(args[1]).ok().and_then(|text| text.parse().ok());
-    let cursor: u64 = cursor.ok_or(Error::fixed("ERR invalid cursor"))?;
-    let (mut pattern, mut count, mut wants_strings) = (&b"*"[..], 10, true);
-    let mut rest = &args[2..];
-    while let Some(word) = rest.split_off_first() {
-        match &*keyword(word) {
-            b"MATCH" => pattern = operand(&mut rest)?,
-            b"COUNT" => match integer(operand(&mut rest)?)? {
-                ..1 => return Err(Error::SYNTAX),
-                wanted => count = wanted.min(LARGEST_PAGE) as usize,
-            },
-            b"TYPE" => wants_strings = operand(&mut rest)?.eq_ignore_ascii_case(b"string"),
-            b"NOVALUES" => {
-                return Err(Error::fixed("ERR NOVALUES option can only be used in HSCAN"));
-            }
-            _ => return Err(Error::SYNTAX),
-        }
-    }
-    let (next, page) = cx.keys.scan(cx.db, cursor, count);
+    let (cursor, options) = (ScanOptions::cursor(args[1])?, ScanOptions::parse(&args[2..], None)?);
+    let has_type =
+        |name: &str| options.type_name.is_none_or(|it| it.eq_ignore_ascii_case(name.as_bytes()));
+    let (next, page) = cx.keys.scan(cx.db, cursor, options.count, has_type);
     cx.out.array(2);
     cx.out.bulk(itoa::Buffer::new().format(next));
-    let page = page.iter().map(|key| &**key).filter(|_| wants_strings);
-    reply_matching(page, pattern, &mut cx.keys.meter, cx.out)
+    reply_matching(page.iter().map(|key| &**key), options.pattern, &mut cx.keys.meter, cx.out)
 }
 
 fn randomkey(cx: &mut Call<'_>, _: Args<'_>) -> Result {
@@ -208,6 +228,7 @@ fn flush(cx: &mut Call<'_>, args: Args<'_>, dbs: impl IntoIterator<Item = DbId>)
         return Err(Error::SYNTAX);
     }
     dbs.into_iter().for_each(|db| cx.keys.flush(db));
+    cx.keys.notices.flushed();
     cx.out.ok();
     Ok(())
 }

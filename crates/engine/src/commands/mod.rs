@@ -1,18 +1,28 @@
 //! The command table. Each family's file declares its commands beside their code.
 
+mod acl;
+mod algebra;
 mod args;
 mod client;
+mod config;
 mod connection;
 mod counter;
+mod elements;
 mod expiry;
+mod hash;
 mod info;
 mod introspection;
 mod keys;
+mod list;
+mod pubsub;
 mod scripting;
 mod server;
+mod set;
 mod set_options;
+mod sorted;
 mod spec;
 mod string;
+mod tracking;
 pub(crate) mod transaction;
 
 use std::sync::LazyLock;
@@ -20,16 +30,24 @@ use std::sync::LazyLock;
 use hashbrown::HashTable;
 
 pub use self::introspection::reference_page;
+pub(crate) use self::introspection::{Listed, categories, everything};
 use self::spec::Family;
-pub(crate) use self::spec::{Command, Flags};
+pub(crate) use self::spec::{Channels, Command, Flags};
 use crate::Error;
 use crate::call::Args;
+use crate::limits::Pace;
+use crate::script::Interpreter;
 
 /// What every family's file needs.
 mod prelude {
     pub(super) use super::args::*;
-    pub(super) use super::spec::{Access, Command, Family, Flags, Span, command, container};
-    pub(super) use crate::call::{Args, Call};
+    pub(super) use super::spec::{
+        Access, Command, Family, Flags, Span, Stores, command, container,
+    };
+    pub(super) use crate::call::{Args, Call, Origin};
+    pub(super) use crate::collection::{Collection, Edit, End, Kind};
+    pub(super) use crate::keyspace::{DbId, KeyEvent};
+    pub(super) use crate::limits::work;
     pub(super) use crate::time::ServerTime;
     pub(super) use crate::{Error, Result};
 
@@ -42,15 +60,21 @@ mod prelude {
     pub(super) const ADMIN: Flags = Flags::ADMIN;
 }
 
-static FAMILIES: [&Family; 10] = [
+static FAMILIES: [&Family; 16] = [
     &string::FAMILY,
     &counter::FAMILY,
     &expiry::FAMILY,
     &keys::FAMILY,
+    &hash::FAMILY,
+    &list::FAMILY,
+    &set::FAMILY,
+    &sorted::FAMILY,
+    &pubsub::FAMILY,
     &transaction::FAMILY,
     &scripting::FAMILY,
     &connection::FAMILY,
     &client::FAMILY,
+    &acl::FAMILY,
     &server::FAMILY,
     &introspection::FAMILY,
 ];
@@ -92,6 +116,15 @@ fn lookup(name: &[u8]) -> Option<&'static Command> {
 
 fn subcommand(parent: &'static Command, name: &[u8]) -> Option<&'static Command> {
     parent.subcommands.iter().find(|child| child.own_name().as_bytes().eq_ignore_ascii_case(name))
+}
+
+/// How long a command is likely to run, apart from any that it has queued.
+pub(crate) fn pace(scripts: &dyn Interpreter, command: &Command, args: Args<'_>) -> Pace {
+    match command.flags {
+        flags if flags.contains(Flags::SCRIPT) => scripting::script_pace(scripts, command, args),
+        flags if flags.contains(Flags::COSTLY) && !flags.contains(Flags::FAST) => Pace::Unknown,
+        _ => Pace::Quick,
+    }
 }
 
 /// Why a request names nothing that can run.

@@ -5,9 +5,10 @@ use leasehold_resp::{Protocol, Writer};
 use super::introspection::help;
 use super::keys::is_flush_mode;
 use super::prelude::*;
+use crate::limits::Pace;
 use crate::script::{Interpreter, Invocation, Retention, ScriptAccess, ScriptId};
 
-const RUNS: &[Flags] = &[NO_SCRIPT, Flags::OPEN_ENDED];
+const RUNS: &[Flags] = &[NO_SCRIPT, Flags::SCRIPT];
 const KEYS: Span = Span::Counted { step: 1 };
 
 #[rustfmt::skip]
@@ -55,8 +56,17 @@ fn script_id(arg: &[u8]) -> Option<ScriptId> {
 fn inputs(args: Args<'_>) -> Result<(Args<'_>, Args<'_>)> {
     let count = usize::try_from(integer(args[2])?);
     let count = count.map_err(|_| Error::fixed("ERR Number of keys can't be negative"))?;
-    let too_many = Error::fixed("ERR Number of keys can't be greater than number of args");
-    args[3..].split_at_checked(count).ok_or(too_many)
+    args[3..].split_at_checked(count).ok_or(Error::TOO_MANY_KEYS)
+}
+
+/// What is known of the script that a request would run.
+pub(crate) fn script_pace(scripts: &dyn Interpreter, command: &Command, args: Args<'_>) -> Pace {
+    let id = if command.name.starts_with("evalsha") {
+        script_id(args[1])
+    } else {
+        Some(scripts.id_of(args[1]))
+    };
+    id.and_then(|id| scripts.pace(&id)).unwrap_or(Pace::Unknown)
 }
 
 fn eval(cx: &mut Call<'_>, args: Args<'_>, read_only: bool) -> Result {
@@ -112,7 +122,7 @@ fn exists(cx: &mut Call<'_>, args: Args<'_>) -> Result {
     let scripts = interpreter(&mut cx.scripts);
     cx.out.array(args.len() - 2);
     for arg in &args[2..] {
-        cx.out.integer(script_id(arg).is_some_and(|id| scripts.contains(&id)));
+        cx.out.integer(script_id(arg).is_some_and(|id| scripts.pace(&id).is_some()));
     }
     Ok(())
 }

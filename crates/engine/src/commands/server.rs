@@ -1,14 +1,11 @@
 //! Commands about the server as a whole.
 
-use leasehold_resp::MAX_BULK_BYTES;
-
+use super::config;
 use super::info::info;
 use super::introspection::help;
 use super::prelude::*;
+use crate::Event;
 use crate::call::Flow;
-use crate::glob::Glob;
-use crate::limits::DATABASES;
-use crate::{Event, Settings};
 
 #[rustfmt::skip]
 pub(super) static FAMILY: Family = Family { group: "server", category: None, title: "Server", commands: &[
@@ -21,11 +18,25 @@ pub(super) static FAMILY: Family = Family { group: "server", category: None, tit
     command("shutdown", -1, shutdown).flags(&[ADMIN, NO_SCRIPT, Flags::NO_MULTI])
         .summary("Stops the server cleanly. Nothing is lost, with NOSAVE either."),
     container("config", &[
-        command("config|get", -3, config_get).flags(&[ADMIN, NO_SCRIPT, COSTLY])
+        command("config|get", -3, config::get).flags(&[ADMIN, NO_SCRIPT, COSTLY])
             .summary("Returns settings under their Redis names."),
+        command("config|set", -4, config::set).flags(&[ADMIN, NO_SCRIPT, COSTLY]).secret_from(3)
+            .summary("Changes notify-keyspace-events or the slow log's settings, until the server stops."),
         command("config|help", 2, help).flags(&[COSTLY])
             .summary("Lists the subcommands."),
-    ]).summary("Reads settings."),
+    ]).summary("Reads and changes settings."),
+    command("monitor", 1, monitor).flags(&[ADMIN, NO_SCRIPT])
+        .summary("Streams every command that runs."),
+    container("slowlog", &[
+        command("slowlog|get", -2, slowlog_get).flags(&[ADMIN, COSTLY])
+            .summary("Returns the latest slow commands."),
+        command("slowlog|len", 2, slowlog_len).flags(&[ADMIN])
+            .summary("Counts the slow commands that are kept."),
+        command("slowlog|reset", 2, slowlog_reset).flags(&[ADMIN])
+            .summary("Forgets them."),
+        command("slowlog|help", 2, help).flags(&[COSTLY])
+            .summary("Lists the subcommands."),
+    ]).summary("Shows slow commands."),
 ]};
 
 fn time(cx: &mut Call<'_>, _: Args<'_>) -> Result {
@@ -63,46 +74,36 @@ fn shutdown(cx: &mut Call<'_>, args: Args<'_>) -> Result {
     Ok(())
 }
 
-/// The settings that Redis clients and tools ask about, with the values that hold here.
-fn redis_settings(settings: &Settings) -> Vec<(&'static str, String)> {
-    let identity = &settings.identity;
-    vec![
-        ("appendfsync", if settings.durable { "always" } else { "no" }.into()),
-        ("appendonly", if settings.durable { "yes" } else { "no" }.into()),
-        ("bind", identity.bind.clone()),
-        ("cluster-enabled", "no".into()),
-        ("databases", DATABASES.to_string()),
-        ("dir", identity.dir.clone()),
-        ("maxclients", settings.max_clients.to_string()),
-        ("maxmemory", settings.max_memory.to_string()),
-        ("maxmemory-clients", settings.max_client_memory.to_string()),
-        ("maxmemory-policy", "noeviction".into()),
-        ("notify-keyspace-events", String::new()),
-        ("port", identity.port.to_string()),
-        ("proto-max-bulk-len", MAX_BULK_BYTES.to_string()),
-        ("replica-read-only", "yes".into()),
-        ("save", String::new()),
-        ("slave-read-only", "yes".into()),
-        ("timeout", "0".into()),
-        ("unixsocket", identity.unix_socket.clone()),
-    ]
+fn monitor(cx: &mut Call<'_>, _: Args<'_>) -> Result {
+    if cx.origin != Origin::Client {
+        return Err(Error::fixed("ERR MONITOR isn't allowed for DENY BLOCKING client"));
+    }
+    cx.host.monitors.insert(cx.client);
+    cx.out.ok();
+    Ok(())
 }
 
-fn config_get(cx: &mut Call<'_>, args: Args<'_>) -> Result {
-    let (mut unmatched, mut found) = (redis_settings(&cx.host.settings), Vec::new());
-    for pattern in &args[2..] {
-        cx.keys.meter.check()?;
-        let pattern = pattern.to_ascii_lowercase();
-        let mut glob = Glob::new(&pattern, &cx.keys.meter);
-        for setting in std::mem::take(&mut unmatched) {
-            let matched = glob.matches(setting.0.as_bytes(), &mut cx.keys.meter)?;
-            if matched { &mut found } else { &mut unmatched }.push(setting);
-        }
-    }
-    cx.out.map(found.len());
-    for (name, value) in found {
-        cx.out.bulk(name);
-        cx.out.bulk(value);
-    }
+/// `SLOWLOG GET [count]`
+fn slowlog_get(cx: &mut Call<'_>, args: Args<'_>) -> Result {
+    let count = match args[2..] {
+        [] => 10,
+        [b"-1"] => usize::MAX,
+        [count] => at_least(0, count, "ERR count should be greater than or equal to -1")?,
+        _ => return Err(Error::SYNTAX),
+    };
+    let entries = cx.host.slowlog.entries.iter().take(count);
+    cx.out.array(entries.len());
+    entries.for_each(|entry| entry.write(cx.out));
+    Ok(())
+}
+
+fn slowlog_len(cx: &mut Call<'_>, _: Args<'_>) -> Result {
+    cx.out.count(cx.host.slowlog.entries.len());
+    Ok(())
+}
+
+fn slowlog_reset(cx: &mut Call<'_>, _: Args<'_>) -> Result {
+    cx.host.slowlog.entries.clear();
+    cx.out.ok();
     Ok(())
 }

@@ -36,8 +36,8 @@ impl<'a> Condition<'a> {
             Self::Always => true,
             Self::Missing => !slot.exists(),
             Self::Present => slot.exists(),
-            Self::Equal(expected) => slot.value() == Some(expected),
-            Self::NotEqual(expected) => slot.value() != Some(expected),
+            Self::Equal(expected) => slot.string()? == Some(expected),
+            Self::NotEqual(expected) => slot.string()? != Some(expected),
             Self::DigestEqual(expected) => has_digest(slot, expected)?,
             Self::DigestNotEqual(expected) => !has_digest(slot, expected)?,
         })
@@ -54,7 +54,7 @@ fn has_digest(slot: &mut Slot<'_>, expected: &[u8]) -> Result<bool> {
 
 pub(super) fn digest(slot: &mut Slot<'_>) -> Result<Option<String>> {
     slot.meter().check()?;
-    let Some(value) = slot.value() else { return Ok(None) };
+    let Some(value) = slot.string()? else { return Ok(None) };
     let (hash, len) = (xxhash_rust::xxh3::xxh3_64(value), value.len());
     slot.meter().charge_bytes(len / 4);
     Ok(Some(format!("{hash:016x}")))

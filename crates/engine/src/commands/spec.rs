@@ -26,8 +26,11 @@ bitflags::bitflags! {
         /// script or transaction has reached the work limit.
         const COSTLY = 1 << 10;
         const NO_AUTH = 1 << 11;
-        /// Runs a client's program, so it may take as long as the work limit allows.
-        const OPEN_ENDED = 1 << 12;
+        /// Runs a script, whose own commands are what listeners hear about.
+        const SCRIPT = 1 << 13;
+        const PUBSUB = 1 << 14;
+        /// Allowed on a RESP2 connection that has subscriptions.
+        const WHILE_SUBSCRIBED = 1 << 15;
     }
 }
 
@@ -46,6 +49,34 @@ impl Access {
     pub const TAKE: Self = Self(&["RW", "access", "delete"]);
     pub const REMOVE: Self = Self(&["RM", "delete"]);
     pub const REMOVE_IF: Self = Self(&["RW", "delete"]);
+
+    /// Whether it needs an ACL's read permission.
+    pub fn reads(self) -> bool {
+        self.0.contains(&"access")
+    }
+
+    pub fn writes(self) -> bool {
+        self.0[0] != "RO"
+    }
+}
+
+/// What a command's arguments show that it will store under each key.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Stores {
+    Nothing,
+    /// The argument this far after the key.
+    String(usize),
+    /// The arguments after the key, as elements.
+    Rest,
+}
+
+/// Which arguments name channels, for ACLs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Channels {
+    None,
+    First,
+    All,
+    Patterns,
 }
 
 /// Which arguments, from `first` on, are keys.
@@ -96,6 +127,12 @@ pub(crate) struct Command {
     pub arity: i32,
     pub flags: Flags,
     pub key_specs: [Option<KeySpec>; 2],
+    /// Replaces the access of its keys, where that depends on the options.
+    access_for: Option<fn(Args<'_>) -> Access>,
+    pub channels: Channels,
+    pub stores: Stores,
+    /// The first argument that may be a password.
+    secret_from: usize,
     pub summary: &'static str,
     pub subcommands: &'static [Command],
     pub run: Handler,
@@ -103,7 +140,19 @@ pub(crate) struct Command {
 
 pub(crate) const fn command(name: &'static str, arity: i32, run: Handler) -> Command {
     let flags = Flags::empty();
-    Command { name, arity, flags, key_specs: [None; 2], summary: "", subcommands: &[], run }
+    Command {
+        name,
+        arity,
+        flags,
+        key_specs: [None; 2],
+        access_for: None,
+        channels: Channels::None,
+        stores: Stores::Nothing,
+        secret_from: usize::MAX,
+        summary: "",
+        subcommands: &[],
+        run,
+    }
 }
 
 /// A command that exists only to hold subcommands.
@@ -137,6 +186,26 @@ impl Command {
         self.keys(1, Span::Rest { step: 1, last: -1 }, access)
     }
 
+    pub(crate) const fn access_for(mut self, access_for: fn(Args<'_>) -> Access) -> Self {
+        self.access_for = Some(access_for);
+        self
+    }
+
+    pub(crate) const fn channels(mut self, channels: Channels) -> Self {
+        self.channels = channels;
+        self
+    }
+
+    pub(crate) const fn stores(mut self, stores: Stores) -> Self {
+        self.stores = stores;
+        self
+    }
+
+    pub(crate) const fn secret_from(mut self, first: usize) -> Self {
+        self.secret_from = first;
+        self
+    }
+
     pub(crate) const fn with(mut self, subcommands: &'static [Command]) -> Self {
         self.subcommands = subcommands;
         self
@@ -154,8 +223,16 @@ impl Command {
     /// The keys in a request, as far as they can be told.
     pub(crate) fn keys_in<'a>(&self, args: Args<'a>) -> impl Iterator<Item = (&'a [u8], Access)> {
         self.key_specs().flat_map(move |spec| {
-            spec.positions(args).into_iter().flatten().map(move |at| (args[at], spec.access))
+            let access = self.access_for.map_or(spec.access, |access_for| access_for(args));
+            spec.positions(args).into_iter().flatten().map(move |at| (args[at], access))
         })
+    }
+
+    /// The arguments as MONITOR and SLOWLOG may show them.
+    pub(crate) fn redacted<'a>(&self, args: Args<'a>) -> impl ExactSizeIterator<Item = &'a [u8]> {
+        args.iter()
+            .enumerate()
+            .map(|(at, arg)| if at < self.secret_from { *arg } else { b"(redacted)" })
     }
 
     #[inline]

@@ -9,23 +9,23 @@ const PAIRS: Span = Span::Rest { step: 2, last: -1 };
 
 #[rustfmt::skip]
 pub(super) static FAMILY: Family = Family { group: "string", category: Some("string"), title: "Strings", commands: &[
-    command("set", -3, set).flags(&[WRITE, GROWS]).key(Access::READ_UPDATE)
+    command("set", -3, set).flags(&[WRITE, GROWS]).key(Access::READ_UPDATE).access_for(set_access).stores(Stores::String(1))
         .summary("Sets a key, with NX, XX, IFEQ, IFNE, IFDEQ, IFDNE, GET, EX, PX, EXAT, PXAT or KEEPTTL."),
-    command("setnx", 3, setnx).flags(&[WRITE, GROWS, FAST]).key(Access::CREATE)
+    command("setnx", 3, setnx).flags(&[WRITE, GROWS, FAST]).key(Access::CREATE).stores(Stores::String(1))
         .summary("Sets a key that does not exist."),
-    command("setex", 4, |cx, args| setex(cx, args, TimeForm::Ex, "setex")).flags(&[WRITE, GROWS]).key(Access::OVERWRITE)
+    command("setex", 4, |cx, args| setex(cx, args, TimeForm::Ex, "setex")).flags(&[WRITE, GROWS]).key(Access::OVERWRITE).stores(Stores::String(2))
         .summary("Sets a key with a time to live in seconds."),
-    command("psetex", 4, |cx, args| setex(cx, args, TimeForm::Px, "psetex")).flags(&[WRITE, GROWS]).key(Access::OVERWRITE)
+    command("psetex", 4, |cx, args| setex(cx, args, TimeForm::Px, "psetex")).flags(&[WRITE, GROWS]).key(Access::OVERWRITE).stores(Stores::String(2))
         .summary("Sets a key with a time to live in milliseconds."),
-    command("getset", 3, getset).flags(&[WRITE, GROWS, FAST]).key(Access::READ_UPDATE)
+    command("getset", 3, getset).flags(&[WRITE, GROWS, FAST]).key(Access::READ_UPDATE).stores(Stores::String(1))
         .summary("Sets a key and returns its old value."),
-    command("mset", -3, mset).flags(&[WRITE, GROWS]).keys(1, PAIRS, Access::OVERWRITE)
+    command("mset", -3, mset).flags(&[WRITE, GROWS]).keys(1, PAIRS, Access::OVERWRITE).stores(Stores::String(1))
         .summary("Sets several keys at once."),
-    command("msetnx", -3, msetnx).flags(&[WRITE, GROWS]).keys(1, PAIRS, Access::CREATE)
+    command("msetnx", -3, msetnx).flags(&[WRITE, GROWS]).keys(1, PAIRS, Access::CREATE).stores(Stores::String(1))
         .summary("Sets several keys if none of them exists."),
-    command("msetex", -4, msetex).flags(&[WRITE, GROWS]).keys(1, Span::Counted { step: 2 }, Access::OVERWRITE)
+    command("msetex", -4, msetex).flags(&[WRITE, GROWS]).keys(1, Span::Counted { step: 2 }, Access::OVERWRITE).stores(Stores::String(1))
         .summary("Sets several keys with one expiry, all or none."),
-    command("delex", -2, delex).flags(&[WRITE, FAST]).key(Access::REMOVE_IF)
+    command("delex", -2, delex).flags(&[WRITE, FAST]).key(Access::REMOVE_IF).access_for(delex_access)
         .summary("Deletes a key if its value or digest compares as asked."),
     command("delifeq", 3, delifeq).flags(&[WRITE, FAST]).key(Access::TAKE)
         .summary("Deletes a key if it has the given value (from Valkey)."),
@@ -47,7 +47,7 @@ pub(super) static FAMILY: Family = Family { group: "string", category: Some("str
         .summary("The old name of GETRANGE."),
     command("setrange", 4, setrange).flags(&[WRITE, GROWS]).key(Access::UPDATE)
         .summary("Overwrites part of a key's value."),
-    command("append", 3, append).flags(&[WRITE, GROWS, FAST]).key(Access::INSERT)
+    command("append", 3, append).flags(&[WRITE, GROWS, FAST]).key(Access::INSERT).stores(Stores::String(1))
         .summary("Adds to the end of a key's value."),
 ]};
 
@@ -60,6 +60,15 @@ fn set(cx: &mut Call<'_>, args: Args<'_>) -> Result {
         false => cx.out.null(),
     }
     Ok(())
+}
+
+fn set_access(args: Args<'_>) -> Access {
+    let reads = args[3..].iter().any(|arg| arg.eq_ignore_ascii_case(b"get"));
+    if reads { Access::READ_UPDATE } else { Access::OVERWRITE }
+}
+
+fn delex_access(args: Args<'_>) -> Access {
+    if args.len() > 2 { Access::REMOVE_IF } else { Access::REMOVE }
 }
 
 fn setnx(cx: &mut Call<'_>, args: Args<'_>) -> Result {
@@ -93,26 +102,23 @@ fn store(
     let deadline = options.expiry.deadline(Some(ServerTime::NEVER), cx.keys.now, name)?;
     let mut slot = cx.keys.find(cx.db, key);
     if options.get {
-        cx.out.bulk_or_null(slot.value());
+        cx.out.bulk_or_null(slot.string()?);
     }
     if !options.condition.holds(&mut slot)? {
         return Ok(false);
     }
-    match deadline {
-        Some(deadline) => slot.put(value, deadline)?,
-        None => slot.replace_value(value)?,
-    }
+    slot.set(value, deadline)?;
     Ok(true)
 }
 
 fn mset(cx: &mut Call<'_>, args: Args<'_>) -> Result {
-    store_all(cx, pairs(args, "mset")?, Condition::Always, Some(ServerTime::NEVER))?;
+    store_all(cx, pairs(&args[1..], "mset")?, Condition::Always, Some(ServerTime::NEVER))?;
     cx.out.ok();
     Ok(())
 }
 
 fn msetnx(cx: &mut Call<'_>, args: Args<'_>) -> Result {
-    let pairs = pairs(args, "msetnx")?;
+    let pairs = pairs(&args[1..], "msetnx")?;
     let stored = store_all(cx, pairs, Condition::Missing, Some(ServerTime::NEVER))?;
     cx.out.integer(stored);
     Ok(())
@@ -133,13 +139,6 @@ fn msetex(cx: &mut Call<'_>, args: Args<'_>) -> Result {
     Ok(())
 }
 
-fn pairs<'a>(args: Args<'a>, name: &str) -> Result<&'a [[&'a [u8]; 2]]> {
-    match args[1..].as_chunks() {
-        (pairs, []) => Ok(pairs),
-        _ => Err(Error::wrong_arity(name)),
-    }
-}
-
 /// Writes every pair or none, whether a condition or memory stands in the way.
 fn store_all(
     cx: &mut Call<'_>,
@@ -157,11 +156,7 @@ fn store_all(
     }
     cx.keys.admit(growth)?;
     for [key, value] in pairs {
-        let mut slot = cx.keys.find(cx.db, key);
-        match deadline {
-            Some(deadline) => slot.put_admitted(value, deadline),
-            None => slot.replace_value_admitted(value),
-        }
+        cx.keys.find(cx.db, key).set_admitted(value, deadline);
     }
     Ok(true)
 }
@@ -175,6 +170,9 @@ fn delex(cx: &mut Call<'_>, args: Args<'_>) -> Result {
         _ => return Err(Error::wrong_arity("delex")),
     };
     let mut slot = cx.keys.find(cx.db, args[1]);
+    if args.len() > 2 && slot.string().is_err() {
+        return Err(Error::fixed("ERR Key should be of string type if conditions are specified"));
+    }
     // Redis judges the condition only on a key that exists.
     let deleted = slot.exists() && condition.ok_or(UNKNOWN)?.holds(&mut slot)? && slot.delete();
     cx.out.integer(deleted);
@@ -183,19 +181,19 @@ fn delex(cx: &mut Call<'_>, args: Args<'_>) -> Result {
 
 fn delifeq(cx: &mut Call<'_>, args: Args<'_>) -> Result {
     let mut slot = cx.keys.find(cx.db, args[1]);
-    cx.out.integer(slot.value() == Some(args[2]) && slot.delete());
+    cx.out.integer(slot.string()? == Some(args[2]) && slot.delete());
     Ok(())
 }
 
 fn get(cx: &mut Call<'_>, args: Args<'_>) -> Result {
-    cx.out.bulk_or_null(cx.keys.find(cx.db, args[1]).value());
+    cx.out.bulk_or_null(cx.keys.find(cx.db, args[1]).string()?);
     Ok(())
 }
 
 fn mget(cx: &mut Call<'_>, args: Args<'_>) -> Result {
     cx.out.array(args.len() - 1);
     for key in &args[1..] {
-        cx.out.bulk_or_null(cx.keys.find(cx.db, key).value());
+        cx.out.bulk_or_null(cx.keys.find(cx.db, key).string().unwrap_or_default());
     }
     Ok(())
 }
@@ -204,10 +202,9 @@ fn mget(cx: &mut Call<'_>, args: Args<'_>) -> Result {
 fn getex(cx: &mut Call<'_>, args: Args<'_>) -> Result {
     let (options, now) = (SetOptions::parse(&args[2..], Grammar::GetEx)?, cx.keys.now);
     let mut slot = cx.keys.find(cx.db, args[1]);
-    cx.out.bulk_or_null(slot.value());
+    cx.out.bulk_or_null(slot.string()?);
     if slot.exists()
         && let Some(deadline) = options.expiry.deadline(None, now, "getex")?
-        && (deadline, slot.deadline()) != (ServerTime::NEVER, ServerTime::NEVER)
     {
         slot.set_deadline(deadline);
     }
@@ -216,7 +213,7 @@ fn getex(cx: &mut Call<'_>, args: Args<'_>) -> Result {
 
 fn getdel(cx: &mut Call<'_>, args: Args<'_>) -> Result {
     let mut slot = cx.keys.find(cx.db, args[1]);
-    cx.out.bulk_or_null(slot.value());
+    cx.out.bulk_or_null(slot.string()?);
     slot.delete();
     Ok(())
 }
@@ -228,14 +225,14 @@ fn digest(cx: &mut Call<'_>, args: Args<'_>) -> Result {
 }
 
 fn strlen(cx: &mut Call<'_>, args: Args<'_>) -> Result {
-    cx.out.count(cx.keys.find(cx.db, args[1]).value().unwrap_or_default().len());
+    cx.out.count(cx.keys.find(cx.db, args[1]).string()?.unwrap_or_default().len());
     Ok(())
 }
 
 fn getrange(cx: &mut Call<'_>, args: Args<'_>) -> Result {
     let (start, end) = (integer(args[2])?, integer(args[3])?);
     let slot = cx.keys.find(cx.db, args[1]);
-    let value = slot.value().unwrap_or_default();
+    let value = slot.string()?.unwrap_or_default();
     let position = |at: i64| if at < 0 { (value.len() as i64 + at).max(0) } else { at } as usize;
     let backwards = end < start && start < 0;
     let range = position(start)..(position(end) + 1).min(value.len());
@@ -259,12 +256,12 @@ fn append(cx: &mut Call<'_>, args: Args<'_>) -> Result {
 /// Writes `bytes` at `offset`, or else at the end, and replies with the new length.
 fn splice(cx: &mut Call<'_>, key: &[u8], offset: Option<usize>, bytes: &[u8]) -> Result {
     let mut slot = cx.keys.find(cx.db, key);
-    let len = slot.value().unwrap_or_default().len();
-    let offset = offset.unwrap_or(len);
+    let len = slot.string()?.unwrap_or_default().len();
+    let (offset, event) = offset.map_or((len, "append"), |offset| (offset, "setrange"));
     if offset + bytes.len() > MAX_BULK_BYTES {
         return Err(Error::fixed("ERR string exceeds maximum allowed size (proto-max-bulk-len)"));
     }
-    slot.splice(offset, bytes)?;
+    slot.splice(offset, bytes, KeyEvent::string(event))?;
     cx.out.count(len.max(offset + bytes.len()));
     Ok(())
 }

@@ -2,8 +2,9 @@
 
 use super::prelude::*;
 use crate::effect::{put_bytes, take_bytes};
-use crate::keyspace::footprint;
-use crate::limits::work;
+use crate::keyspace::string_footprint;
+use crate::limits::Pace;
+use crate::script::Interpreter;
 
 const CONTROL: &[Flags] = &[NO_SCRIPT, FAST, Flags::IMMEDIATE];
 
@@ -11,7 +12,7 @@ const CONTROL: &[Flags] = &[NO_SCRIPT, FAST, Flags::IMMEDIATE];
 pub(super) static FAMILY: Family = Family { group: "transactions", category: Some("transaction"), title: "Transactions", commands: &[
     command("multi", 1, multi).flags(CONTROL)
         .summary("Starts queueing commands."),
-    command("exec", 1, exec).flags(&[NO_SCRIPT, Flags::IMMEDIATE, Flags::OPEN_ENDED])
+    command("exec", 1, exec).flags(&[NO_SCRIPT, Flags::IMMEDIATE])
         .summary("Runs the queued commands, unless a watched key has changed."),
     command("discard", 1, discard).flags(CONTROL)
         .summary("Drops the queued commands."),
@@ -47,6 +48,16 @@ impl Transaction {
         self.arguments.len() + size_of_val(&*self.commands)
     }
 
+    pub(crate) fn pace(&self, scripts: &dyn Interpreter) -> Pace {
+        const WORTH_READING_BYTES: usize = 64 << 10;
+        if self.arguments.len() > WORTH_READING_BYTES {
+            return Pace::Unknown;
+        }
+        let mut pace = Pace::Quick;
+        self.for_each(|command, args| pace = pace.max(super::pace(scripts, command, args)));
+        pace
+    }
+
     fn for_each(&self, mut visit: impl FnMut(&'static Command, Args<'_>)) {
         let (mut rest, mut args) = (&self.arguments[..], Vec::new());
         for &(command, count) in &self.commands {
@@ -56,7 +67,8 @@ impl Transaction {
         }
     }
 
-    /// Refuses, before anything is written, a transaction whose new data will not fit.
+    /// Refuses, before anything is written, a transaction whose new data will not fit. It counts
+    /// only the growth that the arguments make plain, so that it never refuses a renewal.
     fn admit(&self, cx: &mut Call<'_>) -> Result {
         const MOST_OVERHEAD_PER_KEY: usize = 128;
         let at_most = self.arguments.len() + self.argument_count * MOST_OVERHEAD_PER_KEY;
@@ -68,14 +80,21 @@ impl Transaction {
             if command.name == "select" {
                 db = database(args[1]).unwrap_or(db);
             }
-            let key_count = command.keys_in(args).count().max(1);
-            let bytes_per_key = args[1..].iter().map(|arg| arg.len()).sum::<usize>() / key_count;
-            for (key, access) in command.keys_in(args) {
-                let held = cx.keys.find(db, key).get().map_or(0, |entry| entry.footprint());
-                if command.flags.contains(GROWS) {
-                    grown += footprint(0, bytes_per_key).saturating_sub(held);
-                } else if access == Access::REMOVE {
-                    freed += held;
+            for spec in command.key_specs() {
+                for at in spec.positions(args).into_iter().flatten() {
+                    let held = cx.keys.find(db, args[at]).footprint();
+                    let needed = match command.stores {
+                        Stores::Nothing => 0,
+                        Stores::String(offset) => string_footprint(
+                            args[at].len(),
+                            args.get(at + offset).map_or(0, |it| it.len()),
+                        ),
+                        Stores::Rest => {
+                            string_footprint(0, args[at..].iter().map(|arg| arg.len()).sum())
+                        }
+                    };
+                    grown += needed.saturating_sub(held);
+                    freed += if spec.access == Access::REMOVE { held } else { 0 };
                 }
             }
             peak = grown.saturating_sub(freed).max(peak);
@@ -118,7 +137,7 @@ fn aborted_by(cause: &Error) -> Error {
 }
 
 /// Drops any open transaction and all watches.
-pub(super) fn abandon(cx: &mut Call<'_>) {
+fn abandon(cx: &mut Call<'_>) {
     let session = &mut cx.host.sessions[cx.client];
     session.transaction = None;
     session.unwatch(cx.keys);
@@ -147,13 +166,13 @@ fn exec(cx: &mut Call<'_>, _: Args<'_>) -> Result {
     }
     transaction.admit(cx).map_err(|error| aborted_by(&error))?;
 
-    cx.nested = true;
+    cx.origin = Origin::Transaction;
     cx.out.array(transaction.len());
     transaction.for_each(|command, args| {
         let bytes: usize = args.iter().map(|arg| arg.len()).sum();
         cx.keys.meter.extend_budget(work::QUEUED_ALLOWANCE + bytes as u64);
         cx.keys.meter.charge(work::COMMAND);
-        cx.run(command, args);
+        cx.run_if_permitted(command, args);
     });
     Ok(())
 }
@@ -172,6 +191,8 @@ fn watch(cx: &mut Call<'_>, args: Args<'_>) -> Result {
     if session.transaction.is_some() {
         return Err(Error::fixed("ERR WATCH inside MULTI is not allowed"));
     }
+    Error::check_names(session.watched_keys() + args.len() - 1)?;
+    cx.keys.meter.charge(args.len() as u64 * 4 * work::ELEMENT);
     args[1..].iter().for_each(|key| session.watch(cx.keys, cx.db, key));
     cx.out.ok();
     Ok(())

@@ -1,16 +1,17 @@
-//! One database. `apply` is the only way that its keys change, for commands and replay alike.
+//! One database. Its keys change only through the methods here, for commands and replay alike.
 
 use ahash::RandomState;
 
-use super::Entry;
-use super::index::{Index, KeyHash};
 use super::store::{self, CLASSES, Place, Store};
+use super::{Fence, Value};
+use crate::collection::{Collection, Edit};
 use crate::effect::Change;
+use crate::index::{Index, KeyHash};
 use crate::time::ServerTime;
 
 #[derive(Debug)]
 pub(super) struct Db {
-    hasher: RandomState,
+    pub hasher: RandomState,
     pub index: Index,
     pub store: Store,
     pub len: usize,
@@ -19,21 +20,24 @@ pub(super) struct Db {
     pub footprint: usize,
     /// No later than any deadline in the pages that the sweep is not about to visit.
     pub earliest: ServerTime,
-    /// Links rehashed since this was last taken, for the work meter.
+    /// Links rehashed by the latest change, for the work meter.
     pub rehashed: usize,
+    /// The collection that the latest change removed, for the caller to free at leisure.
+    pub removed: Option<Box<Collection>>,
 }
 
 impl Db {
     pub fn new(hasher: RandomState) -> Self {
         Self {
             hasher,
-            index: Index::default(),
+            index: Index::sharded(),
             store: Store::default(),
             len: 0,
             expiring: 0,
             footprint: 0,
             earliest: ServerTime::NEVER,
             rehashed: 0,
+            removed: None,
         }
     }
 
@@ -44,12 +48,12 @@ impl Db {
 
     #[inline]
     pub fn hash(&self, key: &[u8]) -> KeyHash {
-        KeyHash(self.hasher.hash_one(key))
+        KeyHash::of(&self.hasher, key)
     }
 
     #[inline]
     pub fn find(&self, hash: KeyHash, key: &[u8]) -> Option<Place> {
-        self.index.find(hash, |place| self.store.get(place).key == key)
+        self.index.find(hash, |address| self.store.get(address.into()).key == key).map(Place::from)
     }
 
     /// The place of the `n`th key, in no useful order.
@@ -64,6 +68,9 @@ impl Db {
     }
 
     /// Changes the key found at `place`, and returns where it is now.
+    ///
+    /// A snapshot may have seen the key after a later delete or replacement. So replay can bring
+    /// a change that does not fit the key, and it is passed over: the log goes on to set it right.
     #[inline(always)]
     pub fn apply(
         &mut self,
@@ -74,73 +81,131 @@ impl Db {
     ) -> Option<Place> {
         match (change, place) {
             (Change::Put { value, deadline, fence }, _) => {
-                Some(self.put(hash, place, Entry { key, value, deadline, fence }))
+                Some(self.put_string(hash, place, key, value, deadline, fence))
             }
-            // Only replay gets here: the snapshot saw the key after a later delete.
+            (Change::Create { kind, version, deadline, fence }, _) => {
+                let empty = Box::new(Collection::new(kind, version));
+                Some(self.put_collection(hash, place, key, empty, deadline, fence))
+            }
             (_, None) => None,
             (Change::Delete | Change::Lapse, Some(place)) => {
                 self.remove(hash, place);
                 None
             }
             (Change::Deadline(deadline), Some(place)) => {
-                self.uncount(place);
-                self.store.set_deadline(place, deadline);
-                self.count(place);
-                Some(place)
-            }
-            (Change::Splice { offset, bytes, fence }, Some(place)) if place.is_boxed() => {
-                self.uncount(place);
-                splice(self.store.boxed_value(place), offset, bytes);
-                self.store.set_fence(place, fence);
-                self.count(place);
+                self.recounting(place, |store| store.set_deadline(place, deadline));
                 Some(place)
             }
             (Change::Splice { offset, bytes, fence }, Some(place)) => {
-                let old = self.store.get(place);
-                let (mut value, deadline) = (old.value.to_vec(), old.deadline);
-                splice(&mut value, offset, bytes);
-                Some(self.put(hash, Some(place), Entry { key, value: &value, deadline, fence }))
+                Some(self.splice(hash, place, offset, bytes, fence))
+            }
+            (Change::Edit { kind, version, mut edits }, Some(place)) => {
+                let fits = |found: &&mut Collection| {
+                    found.kind() == kind && [0, found.version()].contains(&version)
+                };
+                if let Some(collection) = self.store.collection_mut(place).filter(fits) {
+                    if version > 0 {
+                        collection.advance_version();
+                    }
+                    while let Some(edit) = Edit::decode(kind, &mut edits) {
+                        self.edit(place, edit);
+                    }
+                }
+                Some(place)
             }
         }
     }
 
+    /// Edits the collection at `place`, and tells whether that added or removed anything.
+    pub fn edit(&mut self, place: Place, edit: Edit<'_>) -> bool {
+        let collection = self.store.collection_mut(place).expect("a collection");
+        self.footprint -= collection.footprint();
+        let resized = collection.apply(edit, &self.hasher);
+        self.footprint += collection.footprint();
+        resized
+    }
+
+    pub fn put_collection(
+        &mut self,
+        hash: KeyHash,
+        old: Option<Place>,
+        key: &[u8],
+        collection: Box<Collection>,
+        deadline: ServerTime,
+        fence: Fence,
+    ) -> Place {
+        old.inspect(|old| self.remove(hash, *old));
+        self.count(Value::Collection(&collection).footprint(key.len()), deadline);
+        let place = self.store.push_collection(key, collection, deadline, fence);
+        self.rehashed += self.index.insert(hash, place.into());
+        place
+    }
+
     #[inline]
-    fn put(&mut self, hash: KeyHash, old: Option<Place>, entry: Entry<'_>) -> Place {
-        let place = match old {
-            Some(place) if place.class == store::class_for(entry.key.len(), entry.value.len()) => {
-                self.uncount(place);
-                self.store.overwrite(place, entry);
-                place
-            }
-            _ => {
-                if let Some(place) = old {
-                    self.remove(hash, place);
-                }
-                let place = self.store.push(entry);
-                self.rehashed += self.index.insert(hash, place);
-                place
-            }
+    fn put_string(
+        &mut self,
+        hash: KeyHash,
+        old: Option<Place>,
+        key: &[u8],
+        value: &[u8],
+        deadline: ServerTime,
+        fence: Fence,
+    ) -> Place {
+        let class = store::class_for(key.len(), value.len());
+        let place = if let Some(place) = old.filter(|old| old.class == class && !old.is_boxed()) {
+            self.uncount(place);
+            self.store.overwrite(place, key, value, deadline, fence);
+            place
+        } else {
+            old.inspect(|old| self.remove(hash, *old));
+            let place = self.store.push_string(key, value, deadline, fence);
+            self.rehashed += self.index.insert(hash, place.into());
+            place
         };
-        self.add(entry.footprint(), entry.deadline);
+        self.count(store::string_footprint(key.len(), value.len()), deadline);
+        place
+    }
+
+    fn splice(
+        &mut self,
+        hash: KeyHash,
+        place: Place,
+        offset: usize,
+        bytes: &[u8],
+        fence: Fence,
+    ) -> Place {
+        let entry = self.store.get(place);
+        let Value::String(value) = entry.value else { return place };
+        if !place.is_boxed() {
+            let (key, mut value, deadline) = (entry.key.to_vec(), value.to_vec(), entry.deadline);
+            splice(&mut value, offset, bytes);
+            return self.put_string(hash, Some(place), &key, &value, deadline, fence);
+        }
+        self.recounting(place, |store| {
+            splice(store.boxed_string(place), offset, bytes);
+            store.set_fence(place, fence);
+        });
         place
     }
 
     #[inline]
     fn remove(&mut self, hash: KeyHash, place: Place) {
         self.uncount(place);
-        self.index.remove(hash, place);
-        if let Some(from) = self.store.swap_remove(place) {
-            self.index.relocate(self.hash(self.store.get(place).key), from, place);
+        self.index.remove(hash, place.into());
+        if let Some(from) = self.store.swap_remove(place, &mut self.removed) {
+            self.index.relocate(self.hash(self.store.get(place).key), from.into(), place.into());
         }
     }
 
-    fn count(&mut self, place: Place) {
+    fn recounting(&mut self, place: Place, change: impl FnOnce(&mut Store)) {
+        self.uncount(place);
+        change(&mut self.store);
         let entry = self.store.get(place);
-        self.add(entry.footprint(), entry.deadline);
+        self.count(entry.footprint(), entry.deadline);
     }
 
     #[inline]
-    fn add(&mut self, footprint: usize, deadline: ServerTime) {
+    fn count(&mut self, footprint: usize, deadline: ServerTime) {
         self.len += 1;
         self.expiring += usize::from(deadline != ServerTime::NEVER);
         self.footprint += footprint;

@@ -8,12 +8,12 @@ pub(crate) struct Memory {
     used: usize,
     /// What a script or EXEC found in use when it began. It may always come back up to that.
     used_at_start: Option<usize>,
-    saw_existing_key: bool,
+    is_reserve_open: bool,
 }
 
 impl Memory {
     pub(super) fn new(cap: usize) -> Self {
-        Self { cap, used: 0, used_at_start: None, saw_existing_key: false }
+        Self { cap, used: 0, used_at_start: None, is_reserve_open: false }
     }
 
     pub(crate) fn used(&self) -> usize {
@@ -34,7 +34,7 @@ impl Memory {
     #[cold]
     fn admits_past_cap(&self, growth: usize) -> bool {
         let Some(used_at_start) = self.used_at_start else { return false };
-        let reserve = if self.saw_existing_key { memory_reserve(self.cap) } else { 0 };
+        let reserve = if self.is_reserve_open { memory_reserve(self.cap) } else { 0 };
         self.used.saturating_add(growth) <= used_at_start.max(self.cap.saturating_add(reserve))
     }
 
@@ -48,13 +48,13 @@ impl Memory {
     pub(crate) fn begin_compound(&mut self) {
         if self.used_at_start.is_none() {
             self.used_at_start = Some(self.used);
-            self.saw_existing_key = false;
+            self.is_reserve_open = false;
         }
     }
 
     #[inline]
-    pub(super) fn saw_existing_key(&mut self) {
-        self.saw_existing_key = true;
+    pub(crate) fn open_reserve(&mut self) {
+        self.is_reserve_open = true;
     }
 
     #[inline]

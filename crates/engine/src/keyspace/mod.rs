@@ -1,9 +1,12 @@
 //! The sixteen databases, and everything that has to follow a change to them.
 
 mod db;
-mod index;
+mod entry;
+mod garbage;
 mod memory;
+mod notice;
 mod slot;
+mod snapshot;
 mod store;
 mod walk;
 mod watch;
@@ -11,12 +14,18 @@ mod watch;
 use ahash::RandomState;
 
 use self::db::Db;
+pub(crate) use self::entry::{Entry, Value};
+use self::garbage::Garbage;
 use self::memory::Memory;
+pub use self::notice::EventClasses;
+use self::notice::Notices;
+pub(crate) use self::notice::{KeyEvent, Notice};
 pub(crate) use self::slot::Slot;
-pub use self::walk::SnapshotCursor;
+pub use self::snapshot::SnapshotCursor;
+pub(crate) use self::store::string_footprint;
 use self::walk::Sweep;
 use self::watch::Watches;
-use crate::effect::{Effect, UnreadableEffect};
+use crate::effect::{Change, Effect, UnreadableEffect};
 use crate::limits::{DATABASES, MAX_MEMORY_CAP, Meter, work};
 use crate::time::{Now, ServerTime};
 use crate::{Error, Result};
@@ -44,37 +53,6 @@ impl DbId {
     }
 }
 
-/// A key with all that is stored for it.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Entry<'a> {
-    pub key: &'a [u8],
-    pub value: &'a [u8],
-    pub deadline: ServerTime,
-    /// The counter's value when the key was created or its string last became a different one.
-    pub fence: Fence,
-}
-
-impl Entry<'_> {
-    #[inline]
-    pub(crate) fn footprint(&self) -> usize {
-        footprint(self.key.len(), self.value.len())
-    }
-}
-
-impl std::fmt::Display for Entry<'_> {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self { key, value, deadline: ServerTime(deadline), fence: Fence(fence) } = self;
-        let (key, value) = (key.escape_ascii(), value.escape_ascii());
-        write!(formatter, "{key} fence={fence} deadline={deadline} {value}")
-    }
-}
-
-/// What a key and value of these lengths count for against the memory cap.
-#[inline]
-pub(crate) fn footprint(key_len: usize, value_len: usize) -> usize {
-    store::footprint(key_len, value_len)
-}
-
 #[derive(Debug)]
 struct Databases([Db; DATABASES]);
 
@@ -97,10 +75,11 @@ impl std::ops::IndexMut<DbId> for Databases {
 #[derive(Debug)]
 pub(crate) struct Keyspace {
     dbs: Databases,
-    /// A flushed database, freed a little at a time so that no client waits for it.
-    discarded: Option<Db>,
+    garbage: Garbage,
     sweep: Sweep,
-    rng: fastrand::Rng,
+    /// From a snapshot's first step to its last.
+    is_snapshotting: bool,
+    pub rng: fastrand::Rng,
     /// The effects that no record has taken yet. `None` when nothing is logged.
     pub effects: Option<Vec<u8>>,
     pub last_fence: Fence,
@@ -108,6 +87,7 @@ pub(crate) struct Keyspace {
     pub memory: Memory,
     pub meter: Meter,
     pub watches: Watches,
+    pub notices: Notices,
     pub lapsed_keys: u64,
 }
 
@@ -117,7 +97,9 @@ impl Keyspace {
         let hasher = RandomState::with_seeds(seed[0], seed[1], seed[2], seed[3]);
         Self {
             dbs: Databases(std::array::from_fn(|_| Db::new(hasher.clone()))),
-            discarded: None,
+            garbage: Garbage::default(),
+            is_snapshotting: false,
+            notices: Notices::default(),
             sweep: Sweep::default(),
             rng: fastrand::Rng::with_seed(hasher.hash_one("random keys")),
             effects: logged.then(Vec::new),
@@ -138,8 +120,30 @@ impl Keyspace {
 
     /// Refuses growth that does not fit in memory.
     #[inline]
-    pub(crate) fn admit(&self, growth: usize) -> Result {
-        if self.memory.admits(growth) { Ok(()) } else { Err(Error::OUT_OF_MEMORY) }
+    pub(crate) fn admit(&mut self, growth: usize) -> Result {
+        if !self.memory.admits(growth) {
+            return Err(Error::OUT_OF_MEMORY);
+        }
+        // Garbage does not count against clients, but it must make way before the cap is passed.
+        while self.garbage.bytes > 0
+            && growth > 0
+            && !self.memory.fits_under_cap(growth + self.garbage.bytes)
+            && self.garbage.step()
+        {
+            self.meter.charge(garbage::WORK_PER_STEP);
+        }
+        Ok(())
+    }
+
+    /// A key as it is stored, lapsed or not. A command that reads several finds each one first.
+    pub(crate) fn peek(&self, db: DbId, key: &[u8]) -> Option<Entry<'_>> {
+        let table = &self.dbs[db];
+        Some(table.store.get(table.find(table.hash(key), key)?))
+    }
+
+    /// For tables keyed by what clients send.
+    pub(crate) fn hasher(&self) -> &RandomState {
+        &self.dbs.0[0].hasher
     }
 
     pub(crate) fn len(&self, db: DbId) -> usize {
@@ -161,7 +165,8 @@ impl Keyspace {
             let exists = |key: &[u8]| table.find(table.hash(key), key).is_some();
             let watched = self.watches.touch_existing(db, exists);
             self.meter.charge(watched as u64 * work::KEY);
-            self.discard(db);
+            self.meter.charge(10 * work::SETUP + self.len(db).min(10_000) as u64 * work::KEY);
+            self.apply(Effect::Flush { db });
             self.record(Effect::Flush { db });
         }
     }
@@ -172,50 +177,69 @@ impl Keyspace {
         mut effects: &[u8],
     ) -> std::result::Result<(), UnreadableEffect> {
         while !effects.is_empty() {
-            match Effect::decode(&mut effects).ok_or(UnreadableEffect)? {
-                Effect::Flush { db } => self.discard(db),
-                Effect::Change { db, key, change } => {
-                    let table = &mut self.dbs[db];
-                    let (hash, before) = (table.hash(key), table.footprint);
-                    table.apply(hash, table.find(hash, key), key, change);
-                    table.rehashed = 0;
-                    self.memory.resize(before, table.footprint);
-                }
-            }
+            self.apply(Effect::decode(&mut effects).ok_or(UnreadableEffect)?);
         }
+        self.garbage = Garbage::default();
         Ok(())
     }
 
     /// When `maintain` next has something to do.
     pub(crate) fn maintenance_due(&self) -> ServerTime {
-        if self.discarded.is_some() { self.now.server } else { self.sweep_due() }
+        if self.garbage.is_empty() { self.sweep_due() } else { self.now.server }
     }
 
-    /// Frees flushed and lapsed keys, doing about `budget` work on each.
+    /// Frees garbage and lapsed keys, doing about `budget` work on each.
     pub(crate) fn maintain(&mut self, budget: u64) {
-        const WORK_PER_FREE: u64 = 500;
-        let mut spent = 0;
-        while spent < budget
-            && let Some(db) = &mut self.discarded
-        {
-            match db.store.free_page().or_else(|| db.index.free_shard().then_some(1)) {
-                Some(blocks) => spent += blocks as u64 * WORK_PER_FREE,
-                None => self.discarded = None,
-            }
-        }
+        _ = (0..budget / garbage::WORK_PER_STEP).all(|_| self.garbage.step());
         self.sweep(budget);
     }
 
-    fn discard(&mut self, db: DbId) {
-        const WORTH_DEFERRING: usize = 10_000;
-        let old = self.dbs[db].take();
-        self.memory.resize(old.footprint, 0);
-        // Only one waits at a time, which bounds the memory that the cap no longer sees.
-        if old.len >= WORTH_DEFERRING && self.discarded.is_none() {
-            self.discarded = Some(old);
-        } else {
-            self.meter.charge(old.len as u64 + 10 * work::COSTLY_COMMAND);
+    #[inline]
+    fn apply(&mut self, effect: Effect<'_>) {
+        let locate = |table: &Db, key| {
+            let hash = table.hash(key);
+            (hash, table.find(hash, key))
+        };
+        match effect {
+            Effect::Change { db, key, change } => self.change_db(db, |table| {
+                let (hash, place) = locate(table, key);
+                table.apply(hash, place, key, change);
+            }),
+            Effect::Move { db, key, to_db, to_key, fence } => {
+                let taken = self.change_db(db, |table| {
+                    let (hash, place) = locate(table, key);
+                    let deadline = table.store.deadline(place?);
+                    table.apply(hash, place, key, Change::Delete);
+                    Some((table.removed.take()?, deadline))
+                });
+                let (collection, deadline) =
+                    taken.expect("a move is logged only between snapshots");
+                self.change_db(to_db, |table| {
+                    let (hash, place) = locate(table, to_key);
+                    table.put_collection(hash, place, to_key, collection, deadline, fence);
+                });
+            }
+            Effect::Flush { db } => {
+                let old = self.dbs[db].take();
+                self.memory.resize(old.footprint, 0);
+                self.garbage.add_db(old);
+            }
         }
+    }
+
+    /// Makes one change to a database, and accounts for its memory, work and garbage.
+    #[inline(always)]
+    fn change_db<T>(&mut self, db: DbId, change: impl FnOnce(&mut Db) -> T) -> T {
+        const WORK_PER_REHASH: usize = 8;
+        let table = &mut self.dbs[db];
+        let before = table.footprint;
+        let result = change(table);
+        self.memory.resize(before, table.footprint);
+        self.meter.charge_bytes(std::mem::take(&mut table.rehashed) * WORK_PER_REHASH);
+        if let Some(collection) = table.removed.take() {
+            self.garbage.add_collection(*collection);
+        }
+        result
     }
 
     #[inline]

@@ -4,7 +4,9 @@
 //! no fragmentation. An entry therefore only ever moves down its array, and a walk from the top
 //! meets every entry that stays, however the array changes meanwhile.
 
-use super::{Entry, Fence};
+use super::{Entry, Fence, Value};
+use crate::collection::Collection;
+use crate::index::ADDRESS_BITS;
 use crate::time::ServerTime;
 
 const PAGE_BYTES: usize = 16 << 10;
@@ -18,9 +20,8 @@ const HEADER_BYTES: usize = 17;
 
 const SLOT_STEP: usize = 4;
 const SMALLEST_SLOT: usize = HEADER_BYTES.next_multiple_of(SLOT_STEP);
-pub(super) const CLASS_BITS: u32 = 6;
-pub(super) const CLASSES: usize = 1 << CLASS_BITS;
-/// The class whose slots hold only a header. Its keys and values are too long to pack.
+pub(super) const CLASSES: usize = 1 << (ADDRESS_BITS - u32::BITS);
+/// The class whose slots hold only a header. It has the collections, and strings too long to pack.
 const BOXED: u8 = CLASSES as u8 - 1;
 const LARGEST_PACKED_SLOT: usize = SMALLEST_SLOT + (BOXED as usize - 1) * SLOT_STEP;
 
@@ -37,10 +38,43 @@ impl Place {
     }
 }
 
+impl From<Place> for u64 {
+    #[inline]
+    fn from(place: Place) -> Self {
+        u64::from(place.class) << u32::BITS | u64::from(place.index)
+    }
+}
+
+impl From<u64> for Place {
+    #[inline]
+    fn from(address: u64) -> Self {
+        Self { class: (address >> u32::BITS) as u8, index: address as u32 }
+    }
+}
+
 #[derive(Debug)]
 struct Boxed {
     key: Box<[u8]>,
-    value: Vec<u8>,
+    value: Owned,
+}
+
+#[derive(Debug)]
+enum Owned {
+    String(Vec<u8>),
+    Collection(Box<Collection>),
+}
+
+impl Owned {
+    fn view(&self) -> Value<'_> {
+        match self {
+            Self::String(value) => Value::String(value),
+            Self::Collection(collection) => Value::Collection(collection),
+        }
+    }
+
+    fn into_collection(self) -> Option<Box<Collection>> {
+        if let Self::Collection(collection) = self { Some(collection) } else { None }
+    }
 }
 
 #[derive(Debug)]
@@ -78,14 +112,21 @@ fn slot_bytes(class: u8) -> usize {
     SMALLEST_SLOT + if class == BOXED { 0 } else { usize::from(class) * SLOT_STEP }
 }
 
-/// What an entry counts for against the memory cap.
+/// What the index takes for each entry, on average.
+const INDEX_SHARE: usize = 16;
+
+/// What a string counts for against the memory cap.
 #[inline]
-pub(super) fn footprint(key_len: usize, value_len: usize) -> usize {
-    const INDEX_SHARE: usize = 16;
-    const BOXED_OVERHEAD: usize = size_of::<Boxed>() + 32;
-    let class = class_for(key_len, value_len);
-    let outside = if class == BOXED { BOXED_OVERHEAD + key_len + value_len } else { 0 };
-    INDEX_SHARE + slot_bytes(class) + outside
+pub(crate) fn string_footprint(key_len: usize, value_len: usize) -> usize {
+    match class_for(key_len, value_len) {
+        BOXED => boxed_footprint(key_len, value_len),
+        class => INDEX_SHARE + slot_bytes(class),
+    }
+}
+
+pub(super) fn boxed_footprint(key_len: usize, value_bytes: usize) -> usize {
+    const ALLOCATOR_OVERHEAD: usize = 32;
+    INDEX_SHARE + SMALLEST_SLOT + size_of::<Boxed>() + ALLOCATOR_OVERHEAD + key_len + value_bytes
 }
 
 impl Default for Store {
@@ -104,7 +145,7 @@ impl Store {
         self.classes[usize::from(class)].len
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, place: Place) -> Entry<'_> {
         let class = &self.classes[usize::from(place.class) % CLASSES];
         let (page, slot) = class.locate(place.index);
@@ -113,50 +154,68 @@ impl Store {
         let (header, body) =
             bytes.split_first_chunk::<HEADER_BYTES>().expect("slots hold a header");
         let (key, value) = if place.is_boxed() {
-            (&*page.boxed[slot].key, &*page.boxed[slot].value)
+            (&*page.boxed[slot].key, page.boxed[slot].value.view())
         } else {
             let (key, rest) = body.split_at(header[KEY_LEN_AT].into());
-            (key, &rest[..header[VALUE_LEN_AT].into()])
+            (key, Value::String(&rest[..header[VALUE_LEN_AT].into()]))
         };
         let fence = Fence(word(header, FENCE_AT) & (u64::MAX >> 8));
         Entry { key, value, deadline: ServerTime(word(header, 0)), fence }
     }
 
     #[inline]
-    pub fn push(&mut self, entry: Entry<'_>) -> Place {
-        let number = class_for(entry.key.len(), entry.value.len());
-        let class = &mut self.classes[usize::from(number)];
-        let place = Place { class: number, index: class.len };
-        class.len =
-            class.len.checked_add(1).expect("the memory cap keeps a database below 2^32 keys");
-        let (page, _) = class.locate(place.index);
-        if page == class.pages.len() {
-            let bytes = vec![0; PAGE_BYTES].into();
-            class.pages.push(Page { bytes, earliest: ServerTime::NEVER, boxed: Vec::new() });
-        }
-        if place.is_boxed() {
-            class.pages[page].boxed.push(Boxed { key: entry.key.into(), value: Vec::new() });
-        }
-        self.overwrite(place, entry);
-        place
+    pub fn deadline(&self, place: Place) -> ServerTime {
+        let class = &self.classes[usize::from(place.class) % CLASSES];
+        let (page, slot) = class.locate(place.index);
+        ServerTime(word(&class.pages[page].bytes, slot * class.slot_bytes))
     }
 
-    /// Replaces an entry with one of the same key and class.
     #[inline]
-    pub fn overwrite(&mut self, place: Place, entry: Entry<'_>) {
-        let Entry { key, value, deadline, fence } = entry;
+    pub fn push_string(
+        &mut self,
+        key: &[u8],
+        value: &[u8],
+        deadline: ServerTime,
+        fence: Fence,
+    ) -> Place {
+        match class_for(key.len(), value.len()) {
+            BOXED => self.push_boxed(key, Owned::String(value.into()), deadline, fence),
+            class => {
+                let place = self.grow(class).0;
+                self.overwrite(place, key, value, deadline, fence);
+                place
+            }
+        }
+    }
+
+    pub fn push_collection(
+        &mut self,
+        key: &[u8],
+        collection: Box<Collection>,
+        deadline: ServerTime,
+        fence: Fence,
+    ) -> Place {
+        self.push_boxed(key, Owned::Collection(collection), deadline, fence)
+    }
+
+    /// Replaces a packed entry with one of the same class.
+    #[inline]
+    pub fn overwrite(
+        &mut self,
+        place: Place,
+        key: &[u8],
+        value: &[u8],
+        deadline: ServerTime,
+        fence: Fence,
+    ) {
         let bytes = self.slot_mut(place, deadline);
         bytes[..FENCE_AT].copy_from_slice(&deadline.0.to_le_bytes());
         bytes[FENCE_AT..KEY_LEN_AT].copy_from_slice(&fence.0.to_le_bytes()[..7]);
-        if place.is_boxed() {
-            *self.boxed_value(place) = value.to_vec();
-        } else {
-            bytes[KEY_LEN_AT] = key.len() as u8;
-            bytes[VALUE_LEN_AT] = value.len() as u8;
-            let (key_bytes, rest) = bytes[HEADER_BYTES..].split_at_mut(key.len());
-            key_bytes.copy_from_slice(key);
-            rest[..value.len()].copy_from_slice(value);
-        }
+        bytes[KEY_LEN_AT] = key.len() as u8;
+        bytes[VALUE_LEN_AT] = value.len() as u8;
+        let (key_bytes, rest) = bytes[HEADER_BYTES..].split_at_mut(key.len());
+        key_bytes.copy_from_slice(key);
+        rest[..value.len()].copy_from_slice(value);
     }
 
     pub fn set_deadline(&mut self, place: Place, deadline: ServerTime) {
@@ -168,20 +227,28 @@ impl Store {
         bytes[FENCE_AT..KEY_LEN_AT].copy_from_slice(&fence.0.to_le_bytes()[..7]);
     }
 
-    pub fn boxed_value(&mut self, place: Place) -> &mut Vec<u8> {
-        let class = &mut self.classes[usize::from(BOXED)];
-        let (page, slot) = class.locate(place.index);
-        &mut class.pages[page].boxed[slot].value
+    pub fn boxed_string(&mut self, place: Place) -> &mut Vec<u8> {
+        let Some(Owned::String(value)) = self.owned(place) else { unreachable!("a boxed string") };
+        value
     }
 
-    /// Removes an entry. If another took its place, returns where that one was.
+    pub fn collection_mut(&mut self, place: Place) -> Option<&mut Collection> {
+        if let Owned::Collection(collection) = self.owned(place)? { Some(collection) } else { None }
+    }
+
+    /// Removes an entry, leaving any collection in `removed`. If another entry took its place,
+    /// returns where that one was.
     #[inline]
-    pub fn swap_remove(&mut self, place: Place) -> Option<Place> {
+    pub fn swap_remove(
+        &mut self,
+        place: Place,
+        removed: &mut Option<Box<Collection>>,
+    ) -> Option<Place> {
         let class = &mut self.classes[usize::from(place.class) % CLASSES];
         class.len -= 1;
         let (size, last) = (class.slot_bytes, class.len);
         let (last_page, last_slot) = class.locate(last);
-        let last_boxed = class.pages[last_page].boxed.pop();
+        let mut boxed = class.pages[last_page].boxed.pop();
         if place.index != last {
             let (page, slot) = class.locate(place.index);
             let (from, to) = (last_slot * size..(last_slot + 1) * size, slot * size);
@@ -191,9 +258,12 @@ impl Store {
             }
             let page = &mut class.pages[page];
             page.earliest = page.earliest.min(ServerTime(word(&page.bytes, to)));
-            if let Some(boxed) = last_boxed {
-                page.boxed[slot] = boxed;
+            if let Some(last) = &mut boxed {
+                std::mem::swap(&mut page.boxed[slot], last);
             }
+        }
+        if let Some(boxed) = boxed {
+            *removed = boxed.value.into_collection();
         }
         // One empty page stays, so that a count hovering at a page's edge does not thrash.
         if class.pages.len() > last_page + 2 {
@@ -209,10 +279,48 @@ impl Store {
         (place.index - slot as u32, &mut class.pages[page].earliest)
     }
 
-    /// Frees one page of a store that is being discarded, and returns how many blocks that freed.
-    pub fn free_page(&mut self) -> Option<usize> {
+    /// Frees one page of a store that is being discarded. Returns how much that takes from the
+    /// store, and the collections that the page held.
+    pub fn take_page(&mut self) -> Option<(usize, impl Iterator<Item = Box<Collection>> + use<>)> {
         let page = self.classes.iter_mut().find_map(|class| class.pages.pop())?;
-        Some(1 + page.boxed.len())
+        let boxed: usize =
+            page.boxed.iter().map(|it| it.value.view().footprint(it.key.len())).sum();
+        Some((
+            PAGE_BYTES + boxed,
+            page.boxed.into_iter().filter_map(|it| it.value.into_collection()),
+        ))
+    }
+
+    #[inline]
+    fn grow(&mut self, number: u8) -> (Place, &mut Page) {
+        let class = &mut self.classes[usize::from(number) % CLASSES];
+        let place = Place { class: number, index: class.len };
+        class.len = class.len.checked_add(1).expect("the memory cap keeps a class below 2^32");
+        let (page, _) = class.locate(place.index);
+        if page == class.pages.len() {
+            let bytes = vec![0; PAGE_BYTES].into();
+            class.pages.push(Page { bytes, earliest: ServerTime::NEVER, boxed: Vec::new() });
+        }
+        (place, &mut class.pages[page])
+    }
+
+    fn push_boxed(
+        &mut self,
+        key: &[u8],
+        value: Owned,
+        deadline: ServerTime,
+        fence: Fence,
+    ) -> Place {
+        let (place, page) = self.grow(BOXED);
+        page.boxed.push(Boxed { key: key.into(), value });
+        self.overwrite(place, b"", b"", deadline, fence);
+        place
+    }
+
+    fn owned(&mut self, place: Place) -> Option<&mut Owned> {
+        let class = &mut self.classes[usize::from(place.class) % CLASSES];
+        let (page, slot) = class.locate(place.index);
+        Some(&mut class.pages[page].boxed.get_mut(slot)?.value)
     }
 
     #[inline]

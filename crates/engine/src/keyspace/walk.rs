@@ -1,13 +1,12 @@
-//! Passes over many keys: the expiry sweep, snapshots, KEYS, SCAN and RANDOMKEY.
+//! Passes over many keys: the expiry sweep, KEYS, SCAN and RANDOMKEY.
 //!
 //! Whatever hides a lapsed key from a client also removes it, so that the log agrees with what
 //! the client was told.
 
-use super::index::BANDS;
 use super::store::{CLASSES, Place, Store};
 use super::{DbId, Entry, Keyspace};
-use crate::effect::Effect;
-use crate::limits::{DATABASES, work};
+use crate::index::BANDS;
+use crate::limits::work;
 use crate::time::ServerTime;
 
 /// The least time between the starts of two sweeps.
@@ -16,16 +15,22 @@ const WORK_PER_LAPSE: u64 = 200;
 
 /// A pass down each array of one store. It survives changes between its steps.
 #[derive(Debug, Clone, Copy)]
-struct Descent {
+pub(super) struct Descent {
     class: u8,
     /// The slots below this one are still to be visited.
     above: u32,
 }
 
+impl Default for Descent {
+    fn default() -> Self {
+        Self::START
+    }
+}
+
 impl Descent {
     const START: Self = Self { class: 0, above: u32::MAX };
 
-    fn next(&mut self, store: &Store) -> Option<Place> {
+    pub(super) fn next(&mut self, store: &Store) -> Option<Place> {
         while usize::from(self.class) < CLASSES {
             if let Some(index) = self.above.min(store.len(self.class)).checked_sub(1) {
                 self.above = index;
@@ -34,19 +39,6 @@ impl Descent {
             *self = Self { class: self.class + 1, ..Self::START };
         }
         None
-    }
-}
-
-/// How far a snapshot has got.
-#[derive(Debug)]
-pub struct SnapshotCursor {
-    db: usize,
-    descent: Descent,
-}
-
-impl Default for SnapshotCursor {
-    fn default() -> Self {
-        Self { db: 0, descent: Descent::START }
     }
 }
 
@@ -107,7 +99,7 @@ impl Keyspace {
             *self.dbs[db].store.page_of(top).1 = ServerTime::NEVER;
             earliest = ServerTime::NEVER;
             for place in (bottom..=top.index).rev().map(|index| Place { index, ..top }) {
-                let deadline = self.dbs[db].store.get(place).deadline;
+                let deadline = self.dbs[db].store.deadline(place);
                 if self.now.has_passed(deadline) {
                     self.lapse_at(db, place, scratch);
                     spent += WORK_PER_LAPSE + scratch.len() as u64;
@@ -121,23 +113,6 @@ impl Keyspace {
         }
         self.dbs[db].earliest = self.dbs[db].earliest.min(earliest);
         (bottom, spent)
-    }
-
-    /// Appends about `bytes` of entries as effects, and tells whether that was the last of them.
-    pub(crate) fn snapshot(
-        &self,
-        at: &mut SnapshotCursor,
-        bytes: usize,
-        out: &mut Vec<u8>,
-    ) -> bool {
-        while out.len() < bytes {
-            let Some(db) = DbId::new(at.db as i64) else { break };
-            match at.descent.next(&self.dbs[db].store) {
-                Some(place) => Effect::put(db, self.dbs[db].store.get(place)).encode(out),
-                None => *at = SnapshotCursor { db: at.db + 1, descent: Descent::START },
-            }
-        }
-        at.db == DATABASES
     }
 
     /// Every entry of a database, including any that has lapsed.
@@ -157,14 +132,23 @@ impl Keyspace {
     }
 
     /// About `wanted` live keys from `cursor` on, and the cursor for the rest: zero at the end.
-    pub(crate) fn scan(&mut self, db: DbId, cursor: u64, wanted: usize) -> (u64, Vec<Box<[u8]>>) {
-        let mut places = Vec::new();
-        let next = self.dbs[db].index.scan(cursor, wanted, &mut places);
-        let entries = places.iter().map(|&place| self.dbs[db].store.get(place));
+    /// Keys whose type does not pass `has_type` are left out.
+    pub(crate) fn scan(
+        &mut self,
+        db: DbId,
+        cursor: u64,
+        wanted: usize,
+        has_type: impl Fn(&str) -> bool,
+    ) -> (u64, Vec<Box<[u8]>>) {
+        let mut addresses = Vec::new();
+        let next = self.dbs[db].index.scan(cursor, wanted, &mut addresses);
+        self.meter.charge((addresses.len() + self.len(db) / 2048) as u64 * work::ELEMENT);
+        let entries = addresses.iter().map(|&address| self.dbs[db].store.get(address.into()));
+        let entries = entries.filter(|entry| has_type(entry.value.type_name()));
         let mut keys: Vec<_> =
             entries.map(|entry| (entry.deadline, Box::from(entry.key))).collect();
         keys.retain(|(deadline, key): &(_, Box<[u8]>)| {
-            self.meter.charge(4 * work::KEY + key.len() as u64);
+            self.meter.charge_bytes(key.len());
             !self.now.has_passed(*deadline) || self.find(db, key).exists()
         });
         (next % BANDS, keys.into_iter().map(|(_, key)| key).collect())

@@ -93,12 +93,12 @@ fn a_stalled_disk_stops_commands_instead_of_filling_memory() {
 }
 
 #[test]
-fn an_empty_record_vouches_for_the_last_write_and_then_the_log_rests() {
+fn an_idle_server_writes_nothing() {
     let mut rig = Rig::default();
     rig.call("SET lock alice");
     let before = rig.log.len();
     (0..10).for_each(|_| rig.pass(1000));
-    assert_eq!(rig.log.len() - before, 1);
+    assert_eq!(rig.log.len(), before);
 }
 
 #[test]

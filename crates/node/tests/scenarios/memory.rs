@@ -60,6 +60,18 @@ fn the_reserve_is_bounded() {
 }
 
 #[test]
+fn a_renewal_inside_multi_works_even_with_the_reserve_spent() {
+    let mut rig = full();
+    rig.expect(
+        r#"EVAL "for i = 1, 1e6 do redis.call('set', 'n' .. i, i) end" 1 lock => -OOM...
+           MULTI => OK
+           SET lock alice IFEQ alice PX 600000 => QUEUED
+           PSETEX lock 600000000 alice => QUEUED
+           EXEC => [OK, OK]"#,
+    );
+}
+
+#[test]
 fn a_refused_write_changes_nothing() {
     let mut rig = full();
     let (before, large) = (rig.node.engine().dump(), "v".repeat(100_000));

@@ -3,6 +3,9 @@
 use leasehold_engine::Settings;
 use leasehold_testkit::{Rig, random_command, settings};
 
+const DELETE_EVERY_KEY: &str = "EVAL \"for db = 0, 1 do redis.call('select', db) \
+    for _, key in ipairs(redis.call('keys', '*')) do redis.call('del', key) end end\" 0";
+
 #[test]
 fn the_log_rebuilds_every_key_with_its_deadline_and_fence() {
     for seed in 0..40 {
@@ -20,8 +23,11 @@ fn the_log_rebuilds_every_key_with_its_deadline_and_fence() {
         copy.pass(60);
         assert!(rig.node.engine().dump().len() > 5);
         assert_eq!(copy.node.engine().dump(), rig.node.engine().dump(), "seed {seed}");
-        for field in ["used_memory", "last_fence"] {
-            assert_eq!(copy.info(field), rig.info(field), "{field}, seed {seed}");
+        assert_eq!(copy.info("last_fence"), rig.info("last_fence"), "seed {seed}");
+        // Layouts may differ between the two, but each must have counted its own memory right.
+        for rig in [&mut rig, &mut copy] {
+            rig.call(DELETE_EVERY_KEY);
+            assert_eq!(rig.info("used_memory"), 0, "seed {seed}");
         }
     }
 }

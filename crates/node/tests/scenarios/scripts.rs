@@ -75,6 +75,22 @@ fn memory_hungry_scripts_are_stopped() {
 }
 
 #[test]
+fn serialising_shared_tables_ends_in_an_error() {
+    let shared = "local t = {('x'):rep(1000)} for i = 1, 14 do t = {t, t, t, t} end";
+    assert_stopped(
+        &[
+            &format!("{shared} return cjson.encode(t)"),
+            &format!("{shared} return cmsgpack.pack(t)"),
+        ],
+        "not enough memory",
+    );
+    assert_stopped(
+        &["return cjson.decode(('['):rep(1e6))", "local t = {} t.t = t return cjson.encode(t)"],
+        "nesting",
+    );
+}
+
+#[test]
 fn recursion_ends_in_an_error() {
     assert_stopped(
         &[
@@ -114,6 +130,48 @@ fn plain_commands_are_answered_between_any_two_endless_scripts() {
 }
 
 #[test]
+fn a_renewal_waits_for_one_endless_script_however_many_are_sent() {
+    let mut rig = Rig::default();
+    let (holder, runaways) = (rig.connect(), [(); 12].map(|()| rig.connect()));
+    for runaway in runaways {
+        rig.feed(runaway, &request("EVAL \"redis.call('incr', 'runs') while true do end\" 0"));
+    }
+    rig.feed(holder, &request("EVAL \"return redis.call('get', 'runs')\" 0"));
+    let replies = std::iter::repeat_with(|| {
+        rig.turn();
+        rig.replies(holder)
+    });
+    assert_eq!(replies.flatten().next().unwrap(), "\"1\"");
+}
+
+#[test]
+fn the_compiler_cannot_be_made_to_expand_a_short_script() {
+    let mut rig = Rig::default();
+    let interpolated =
+        "return loadstring('local a=\"'..('x'):rep(5e5)..'\" return `'..('{a}'):rep(2000)..'`')";
+    assert_eq!(eval(&mut rig, interpolated), "nil");
+    let doubled = format!("local a = 'x' {} return a", "local a = a .. a ".repeat(40));
+    assert!(eval(&mut rig, &doubled).starts_with(NO_MEMORY));
+}
+
+#[test]
+fn a_shebang_declares_flags() {
+    let mut rig = Rig::new(Settings { max_memory: 1 << 20, ..settings() });
+    rig.call("EVAL \"for i = 1, 1e5 do redis.call('set', 'filler' .. i, 1) end\" 0");
+    let write = "return redis.call('set', 'newcomer', 1)";
+    for (first_line, expected) in [
+        ("#!lua flags=no-writes,allow-stale", "-ERR Write commands are not allowed"),
+        ("#!lua flags=bogus", "-ERR Unexpected flag in script shebang: bogus"),
+        ("#!python", "-ERR Unexpected engine"),
+        ("#!lua", "-OOM"),
+        ("#!lua flags=allow-oom\r", "OK"),
+    ] {
+        let reply = eval(&mut rig, &format!("{first_line}\n{write}"));
+        assert!(reply.starts_with(expected), "{first_line}: {reply}");
+    }
+}
+
+#[test]
 fn the_sandbox_has_no_way_out_and_nothing_in_it_can_be_changed() {
     let mut rig = Rig::default();
     for name in
@@ -128,6 +186,7 @@ fn the_sandbox_has_no_way_out_and_nothing_in_it_can_be_changed() {
         "getmetatable(_G).__index = nil",
         "getmetatable('').__index = nil",
         "string.rep = nil",
+        "cjson.encode = nil",
         "rawset(server, 'call', 1)",
         "KEYS = {}",
     ] {

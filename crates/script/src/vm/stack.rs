@@ -28,6 +28,8 @@ pub(crate) enum Value<'a> {
     Number(f64),
     String(&'a [u8]),
     Table,
+    /// `cjson.null`.
+    Null,
     Other,
 }
 
@@ -62,6 +64,7 @@ impl Stack<'_> {
                 ffi::LUA_TBOOLEAN => Value::Boolean(ffi::lua_toboolean(state, index) != 0),
                 ffi::LUA_TNUMBER => Value::Number(ffi::lua_tonumber(state, index)),
                 ffi::LUA_TTABLE => Value::Table,
+                ffi::LUA_TLIGHTUSERDATA => Value::Null,
                 ffi::LUA_TSTRING => {
                     let mut len = 0;
                     let bytes = ffi::lua_tolstring(state, index, &mut len);
@@ -87,6 +90,7 @@ impl Stack<'_> {
                 Value::Nil | Value::Other => ffi::lua_pushnil(state),
                 Value::Boolean(value) => ffi::lua_pushboolean(state, value.into()),
                 Value::Number(value) => ffi::lua_pushnumber(state, value),
+                Value::Null => ffi::lua_pushlightuserdata(state, std::ptr::null_mut()),
                 Value::Table => ffi::lua_createtable(state, 0, 0),
                 Value::String(bytes) => {
                     // A string that is already interned does not pass through the allocator.
@@ -201,12 +205,16 @@ impl Stack<'_> {
 
     /// Compiles `source`, pushes it as a function, and returns the size of its bytecode.
     pub fn load(&mut self, name: &CStr, source: &[u8]) -> Result<usize, Raised> {
+        let source = crate::dialect::to_luau(source).map_err(|complaint| {
+            self.push(Value::String(format!("user_script: {complaint}").as_bytes()));
+            Raised
+        })?;
         self.shared.budget.note_source(source.len());
         self.shared.choose_stepping();
         // SAFETY: a compile error is encoded in the bytecode, and `luau_load` then pushes it in
         // place of a function.
         unsafe {
-            let code = ffi::luau_compile(source, ffi::lua_CompileOptions::default());
+            let code = ffi::luau_compile(&source, ffi::lua_CompileOptions::default());
             match ffi::luau_load(self.state, name.as_ptr(), code.as_ptr().cast(), code.len(), 0) {
                 0 => Ok(code.len()),
                 _ => Err(Raised),
@@ -242,6 +250,11 @@ impl Stack<'_> {
             // SAFETY: a `Stack` is in protected mode.
             unsafe { ffi::luaL_error(self.state, c"stopped at the work limit".as_ptr()) }
         }
+    }
+
+    /// How much more Lua may allocate.
+    pub fn spare_heap(&self) -> usize {
+        self.shared.heap_limit.get().saturating_sub(self.shared.heap.get())
     }
 
     /// The line that the script is on, or zero if none is running.

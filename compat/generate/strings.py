@@ -1,51 +1,11 @@
-"""Random commands on a few keys: mostly sensible, with a steady share of mistakes."""
+"""Random commands on strings, deadlines and whole keys."""
 
-import random
-from collections.abc import Callable
+from compat.generate.words import FLOATS, PATTERNS, Command, Words
 
-Command = list[str]
-
-ODD_INTEGERS = ["0", "-1", "x", "", "1.5", "007", "9223372036854775807", "-9223372036854775808"]
-VALUES = ["a", "b", "", "0", "7", "-12", "3.25", "1e3", " 1", "9223372036854775806", "é\r\n"]
-FLOATS = ["0.1", "-0.3", "1e-3", "2.5e10", "1e400", "0x1p-2", "3", "inf", "nan", "1.", "x"]
 DIGESTS = ["e6c632b61e964e1f", "575A0B1C44D8843F", "0000000000000000"]
-PATTERNS = ["*", "k*", "k[0-2]", "?[^1]", "*3", "k\\1", "[", "x*"]
-SCRIPT = "return redis.pcall(unpack(ARGV))"
 
 
-class Generator:
-    def __init__(self, seed: int) -> None:
-        self.random = random.Random(seed)
-        self.families: list[Callable[[], Command]] = [
-            self.set,
-            self.string,
-            self.string,
-            self.counter,
-            self.expiry,
-            self.keys,
-        ]
-
-    def pick(self, *choices: str) -> str:
-        return self.random.choice(choices)
-
-    def chance(self, probability: float) -> bool:
-        return self.random.random() < probability
-
-    def some(self, *options: Command) -> Command:
-        """A few of the options, in any order."""
-        count = min(self.random.choice([0, 1, 1, 2, 2, 3]), len(options))
-        return [word for option in self.random.sample(options, count) for word in option]
-
-    def key(self) -> str:
-        return self.pick("k0", "k1", "k2", "k3", "k" * 300)
-
-    def value(self) -> str:
-        # Lengths on both sides of the size at which entries stop being packed.
-        return "v" * self.random.randint(230, 270) if self.chance(0.1) else self.pick(*VALUES)
-
-    def integer(self, low: int = -6, high: int = 12) -> str:
-        return self.pick(*ODD_INTEGERS) if self.chance(0.1) else str(self.random.randint(low, high))
-
+class Strings(Words):
     def pairs(self) -> Command:
         return [w for _ in range(self.random.randint(1, 3)) for w in (self.key(), self.value())]
 
@@ -138,12 +98,3 @@ class Generator:
                 ["DBSIZE"],
             ]
         )
-
-    def command(self) -> Command:
-        if self.chance(0.1):
-            control = self.pick("MULTI", "MULTI", "EXEC", "EXEC", "EXEC", "DISCARD", "UNWATCH")
-            return ["WATCH", self.key()] if self.chance(0.3) else [control]
-        command = self.random.choice(self.families)()
-        if self.chance(0.03):
-            command = command[:-1] if len(command) > 1 and self.chance(0.5) else [*command, "junk"]
-        return ["EVAL", SCRIPT, "0", *command] if self.chance(0.1) else command

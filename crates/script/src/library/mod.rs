@@ -1,4 +1,8 @@
-//! The native half of what scripts can call. `sandbox.lua` is the other half.
+//! The native half of what scripts can call. The Lua files here are the other half.
+
+mod json;
+mod msgpack;
+pub(crate) mod tables;
 
 use std::borrow::Cow;
 use std::ffi::CStr;
@@ -15,7 +19,7 @@ type Outcome = Result<u8, Raised>;
 /// `None` while a script is being loaded.
 type Engine<'a, 'b> = Option<&'a mut ScriptAccess<'b>>;
 
-const NATIVES: [(&CStr, Native); 9] = [
+const NATIVES: [(&CStr, Native); 13] = [
     (c"call", call),
     (c"pcall", |stack, engine| call(stack, engine).or(Ok(1))),
     (c"acl_check_cmd", acl_check_cmd),
@@ -24,20 +28,28 @@ const NATIVES: [(&CStr, Native); 9] = [
     (c"log", log),
     (c"loadstring", loadstring),
     (c"charge", charge),
+    (c"json_encode", json::encode),
+    (c"json_decode", json::decode),
+    (c"msgpack_pack", msgpack::pack),
+    (c"msgpack_unpack", msgpack::unpack),
     (c"missing_global", missing_global),
 ];
 
 /// Turns a fresh state into the sandbox.
 pub(crate) fn install(vm: &mut Vm) {
     let (installed, _) = vm.protect(work::BUDGET, 0, |stack| {
-        stack.load(c"=sandbox", include_bytes!("sandbox.lua"))?;
-        let natives = stack.push_array(0);
-        for (name, native) in NATIVES {
-            stack.push_native(name, native);
-            stack.set_field(natives, name);
+        for source in [&include_bytes!("codecs.lua")[..], include_bytes!("sandbox.lua")] {
+            stack.load(c"=sandbox", source)?;
+            let natives = stack.push_array(0);
+            for (name, native) in NATIVES {
+                stack.push_native(name, native);
+                stack.set_field(natives, name);
+            }
+            stack.push(Value::Null);
+            stack.set_field(natives, c"null");
+            stack.push(Value::String(REDIS_VERSION.as_bytes()));
+            stack.call(2, None);
         }
-        stack.push(Value::String(REDIS_VERSION.as_bytes()));
-        stack.call(2, None);
         stack.seal_globals();
         Ok(())
     });
@@ -46,6 +58,12 @@ pub(crate) fn install(vm: &mut Vm) {
 
 fn raise(stack: &mut Stack<'_>, error: &Error) -> Outcome {
     push_tagged(stack, c"err", Value::String(error.text()));
+    Err(Raised)
+}
+
+/// Raises a plain message, as Lua's own libraries do.
+fn fail(stack: &mut Stack<'_>, message: &str) -> Outcome {
+    stack.push(Value::String(message.as_bytes()));
     Err(Raised)
 }
 
@@ -163,6 +181,5 @@ fn missing_global(stack: &mut Stack<'_>, engine: Engine<'_, '_>) -> Outcome {
     let text = format!(
         "user_script:{line}: Script attempted to access nonexistent global variable '{name}'"
     );
-    stack.push(Value::String(text.as_bytes()));
-    Err(Raised)
+    fail(stack, &text)
 }

@@ -23,8 +23,8 @@ keep_only(coroutine, "create resume running status wrap yield")
 keep_only(os, "clock")
 keep_only(math, [[abs acos asin atan atan2 ceil cos cosh deg exp floor fmod frexp huge ldexp log log10
   max min modf pi pow rad random randomseed sin sinh sqrt tan tanh]])
-keep_only(_G, [[_G assert coroutine error gcinfo getmetatable ipairs math next os pairs pcall rawequal
-  rawget rawset select setmetatable string table tonumber tostring type unpack xpcall]])
+keep_only(_G, [[_G assert bit cjson cmsgpack coroutine error gcinfo getmetatable ipairs math next os pairs
+  pcall rawequal rawget rawset select setmetatable string struct table tonumber tostring type unpack xpcall]])
 
 -- One attempt at a match can cost the subject's length times the pattern's, with no step in it.
 for _, name in ipairs({ "find", "gmatch", "gsub", "match" }) do
@@ -35,6 +35,17 @@ for _, name in ipairs({ "find", "gmatch", "gsub", "match" }) do
     end
     return search(subject, pattern, ...)
   end
+end
+
+-- In a replacement, Lua 5.1 takes % before any other character as that character.
+local gsub = string.gsub
+function string.gsub(subject, pattern, replacement, limit)
+  if type(replacement) == "string" and replacement:find("%%[^%d%%]") then
+    replacement = gsub(replacement, "%%(.)", function(character)
+      return not character:find("[%d%%]") and character
+    end)
+  end
+  return gsub(subject, pattern, replacement, limit)
 end
 
 -- A sort takes steps only if it compares in Lua.
@@ -183,7 +194,11 @@ function redis.debug() end
 _G.redis, _G.server = redis, redis
 _G._VERSION = "Lua 5.1"
 
-for _, library in ipairs({ redis, table, string, coroutine, os, math, getmetatable("") }) do
-  freeze(library)
+for _, library in pairs(_G) do
+  if type(library) == "table" and library ~= _G and library ~= redis then
+    freeze(library)
+  end
 end
+freeze(redis)
+freeze(getmetatable(""))
 freeze(setmetatable(_G, freeze({ __index = native.missing_global })))

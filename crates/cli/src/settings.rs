@@ -1,0 +1,172 @@
+//! The server's settings. A flag outranks its variable, which outranks the config file.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::builder::BoolishValueParser;
+use leasehold_server::{Config, Password, TlsFiles, read_text};
+use serde::{Deserialize, Deserializer};
+
+use crate::units::{Size, Span};
+
+#[derive(Default, clap::Args, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Settings {
+    /// The TCP port, or 0 for a free one [default: 6379]
+    #[arg(long, env = "LEASEHOLD_PORT")]
+    port: Option<u16>,
+    /// The addresses to listen on, separated by commas [default: 127.0.0.1]
+    #[arg(long, env = "LEASEHOLD_BIND", value_name = "ADDRESS")]
+    #[serde(deserialize_with = "one_or_many")]
+    bind: Option<String>,
+    /// Also listen on a Unix socket
+    #[arg(long, env = "LEASEHOLD_UNIX_SOCKET", value_name = "PATH")]
+    unix_socket: Option<PathBuf>,
+    /// The data directory, created if need be [default: leasehold-data]
+    #[arg(long, env = "LEASEHOLD_DIR")]
+    dir: Option<PathBuf>,
+    /// Keep nothing on disk, so that a restart loses every lock
+    #[arg(long, env = "LEASEHOLD_MEMORY", value_name = "BOOL", value_parser = BoolishValueParser::new())]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true", hide_possible_values = true)]
+    memory: Option<bool>,
+    /// The cap on keys and values, such as 64mb [default: half of the host's or cgroup's memory]
+    #[arg(long, env = "LEASEHOLD_MAX_MEMORY", value_name = "SIZE")]
+    max_memory: Option<Size>,
+    /// The cap on all clients' unrun requests and unread replies [default: an eighth, up to 1gb]
+    #[arg(long, env = "LEASEHOLD_MAX_CLIENT_MEMORY", value_name = "SIZE")]
+    max_client_memory: Option<Size>,
+    /// The most connections at once [default: 20000]
+    #[arg(long, env = "LEASEHOLD_MAX_CLIENTS", value_name = "N")]
+    max_clients: Option<usize>,
+    /// How far the wall clock may jump ahead over a reboot without ending a lease early [default: 5s]
+    #[arg(long, env = "LEASEHOLD_CLOCK_SKEW", value_name = "TIME")]
+    clock_skew: Option<Span>,
+    /// The keyspace notifications to publish, in Redis's letters, such as Ex [default: none]
+    #[arg(long, env = "LEASEHOLD_NOTIFY_KEYSPACE_EVENTS", value_name = "LETTERS")]
+    notify_keyspace_events: Option<String>,
+
+    /// The default user's password. Other users of this host can see a flag, but not a variable
+    #[arg(long, env = "LEASEHOLD_PASSWORD", hide_env_values = true, allow_hyphen_values = true, help_heading = ACCESS)]
+    password: Option<String>,
+    /// A file that holds the default user's password
+    #[arg(long, env = "LEASEHOLD_PASSWORD_FILE", value_name = "FILE", help_heading = ACCESS)]
+    password_file: Option<PathBuf>,
+    /// A file of users in Redis's ACL syntax
+    #[arg(long, env = "LEASEHOLD_ACL_FILE", value_name = "FILE", help_heading = ACCESS)]
+    acl_file: Option<PathBuf>,
+    /// Listen beyond loopback even though a user has no password
+    #[arg(long, env = "LEASEHOLD_ALLOW_ANONYMOUS", value_name = "BOOL", value_parser = BoolishValueParser::new())]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true", hide_possible_values = true)]
+    #[arg(help_heading = ACCESS)]
+    allow_anonymous: Option<bool>,
+    /// The server's PEM certificate chain. With it, --port speaks only TLS
+    #[arg(long, env = "LEASEHOLD_TLS_CERT", value_name = "FILE", help_heading = ACCESS)]
+    tls_cert: Option<PathBuf>,
+    /// The server's PEM private key
+    #[arg(long, env = "LEASEHOLD_TLS_KEY", value_name = "FILE", help_heading = ACCESS)]
+    tls_key: Option<PathBuf>,
+    /// Require a client certificate signed by one of these PEM certificates
+    #[arg(long, env = "LEASEHOLD_TLS_CLIENT_CA", value_name = "FILE", help_heading = ACCESS)]
+    tls_client_ca: Option<PathBuf>,
+    /// Speak TLS on this port, and leave --port plain
+    #[arg(long, env = "LEASEHOLD_TLS_PORT", value_name = "PORT", help_heading = ACCESS)]
+    tls_port: Option<u16>,
+}
+
+const ACCESS: &str = "Access";
+
+/// Lets a file give a list where a flag would use commas.
+fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "expected an address, or a list of addresses")]
+    enum Addresses {
+        One(String),
+        Many(Vec<String>),
+    }
+    Ok(Some(match Addresses::deserialize(deserializer)? {
+        Addresses::One(address) => address,
+        Addresses::Many(addresses) => addresses.join(","),
+    }))
+}
+
+impl Settings {
+    pub fn from_file(path: &Path) -> Result<Self> {
+        let text = read_text(path, "the config file")?;
+        let parsed = toml::from_str(&text).map_err(|error| {
+            let number = text[..error.span().map_or(0, |span| span.start)].matches('\n').count();
+            match text.lines().nth(number).unwrap_or_default().trim() {
+                // Neither the line nor the parser's message may repeat a password.
+                line if line.to_lowercase().contains("pass") => {
+                    anyhow::anyhow!("line {}: expected `password = \"TEXT\"` or `password-file = \"PATH\"`, once", number + 1)
+                }
+                line => anyhow::anyhow!("line {}, `{}`: {}", number + 1, line.escape_default(), error.message()),
+            }
+        });
+        parsed.with_context(|| format!("fix the config file {}", path.display()))
+    }
+
+    /// Fills in what was not given from `file`, and then from the defaults.
+    pub fn into_config(self, file: Self) -> Result<Config> {
+        let defaults = Config::default();
+        let path = |given: Option<PathBuf>, from_file: Option<PathBuf>| match given.or(from_file) {
+            Some(path) if path.starts_with("~") => {
+                bail!("{} starts with ~, which only a shell expands. Spell it out", path.display())
+            }
+            path => Ok(path),
+        };
+        let secret = match (self.password, self.password_file) {
+            (None, None) => (file.password, file.password_file),
+            given => given,
+        };
+        let password = match secret {
+            (Some(_), Some(_)) => bail!("both password and password-file are set. Drop one"),
+            (password, None) => password,
+            (None, Some(path)) => Some(read_password(&path)?),
+        };
+        let client_ca = path(self.tls_client_ca, file.tls_client_ca)?;
+        let tls = match (path(self.tls_cert, file.tls_cert)?, path(self.tls_key, file.tls_key)?) {
+            (Some(cert), Some(key)) => Some(TlsFiles { cert, key, client_ca }),
+            (None, None) if client_ca.is_none() => None,
+            _ => bail!("TLS needs both tls-cert and tls-key"),
+        };
+        let addresses = |bind: String| {
+            bind.split([',', ' ']).filter(|it| !it.is_empty()).map(String::from).collect()
+        };
+        let events =
+            self.notify_keyspace_events.or(file.notify_keyspace_events).unwrap_or_default();
+        let in_memory = self.memory.or(file.memory) == Some(true);
+        Ok(Config {
+            bind: self.bind.or(file.bind).map_or(defaults.bind, addresses),
+            port: self.port.or(file.port).unwrap_or(defaults.port),
+            unix_socket: path(self.unix_socket, file.unix_socket)?,
+            tls,
+            tls_port: self.tls_port.or(file.tls_port),
+            password: password.map(Password),
+            acl_file: path(self.acl_file, file.acl_file)?,
+            allow_anonymous: self.allow_anonymous.or(file.allow_anonymous) == Some(true),
+            notify_keyspace_events: events
+                .parse()
+                .map_err(anyhow::Error::msg)
+                .context("fix notify-keyspace-events")?,
+            dir: path(self.dir, file.dir)?.or(defaults.dir).filter(|_| !in_memory),
+            max_memory: self.max_memory.or(file.max_memory).map(|size| size.0),
+            max_client_memory: self.max_client_memory.or(file.max_client_memory).map(|size| size.0),
+            max_clients: self.max_clients.or(file.max_clients).unwrap_or(defaults.max_clients),
+            clock_skew: self
+                .clock_skew
+                .or(file.clock_skew)
+                .map_or(defaults.clock_skew, |span| span.0),
+        })
+    }
+}
+
+/// Space around the password is taken to be an editor's doing.
+fn read_password(path: &Path) -> Result<String> {
+    let password = read_text(path, "password-file")?.trim().to_owned();
+    ensure!(
+        !password.contains(char::is_control),
+        "password-file {} must hold one line of text",
+        path.display()
+    );
+    Ok(password)
+}

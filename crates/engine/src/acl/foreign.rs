@@ -1,0 +1,20 @@
+//! Redis's names for what Leasehold does not have. Rules may mention them, so that an ACL file
+//! written for Redis loads, while a misspelled `-flushal` is still an error.
+
+pub(super) const CATEGORIES: &str = "array bitmap geo hyperloglog stream";
+
+pub(super) const COMMANDS: &str = "\
+    asking bgrewriteaof bgsave bitcount bitfield bitfield_ro bitop bitpos cluster debug dump \
+    failover fcall fcall_ro function geoadd geodist geohash geopos georadius georadius_ro \
+    georadiusbymember georadiusbymember_ro geosearch geosearchstore getbit hexpire hexpireat \
+    hexpiretime hgetex hotkeys hpersist hpexpire hpexpireat hpexpiretime hpttl hsetex httl lastsave \
+    latency lcs lolwut memory migrate module object pfadd pfcount pfdebug pfmerge pfselftest psync \
+    readonly readwrite replconf replicaof restore restore-asking save sentinel setbit slaveof sort \
+    sort_ro swapdb sync xack xackdel xadd xautoclaim xclaim xdel xdelex xgroup xinfo xlen xpending \
+    xrange xread xreadgroup xrevrange xsetid xtrim \
+    acl|load acl|log acl|save client|pause client|unpause config|resetstat config|rewrite script|debug";
+
+pub(super) fn lists(names: &str, name: &str) -> bool {
+    let parent = name.split('|').next();
+    names.split_whitespace().any(|known| known == name || Some(known) == parent)
+}

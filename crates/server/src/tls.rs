@@ -1,0 +1,148 @@
+//! TLS through rustls, over a socket that never blocks.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use mio::event::Source;
+use mio::net::TcpStream;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::WebPkiClientVerifier;
+use rustls::{RootCertStore, ServerConfig, ServerConnection};
+
+use crate::listener::Stream;
+
+/// PEM files.
+#[derive(Debug, Clone)]
+pub struct TlsFiles {
+    /// The server's certificate, and then the rest of its chain.
+    pub cert: PathBuf,
+    pub key: PathBuf,
+    /// If given, every client needs a certificate signed by one of these.
+    pub client_ca: Option<PathBuf>,
+}
+
+impl TlsFiles {
+    pub(crate) fn load(&self) -> Result<Arc<ServerConfig>> {
+        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+        let builder = ServerConfig::builder_with_provider(Arc::clone(&provider))
+            .with_safe_default_protocol_versions()?;
+        let builder = match &self.client_ca {
+            None => builder.with_no_client_auth(),
+            Some(path) => {
+                let mut roots = RootCertStore::empty();
+                let added = certificates(path, "tls-client-ca")?
+                    .into_iter()
+                    .try_for_each(|root| roots.add(root));
+                added.with_context(|| format!("{} is no good as tls-client-ca", path.display()))?;
+                builder.with_client_cert_verifier(
+                    WebPkiClientVerifier::builder_with_provider(roots.into(), provider).build()?,
+                )
+            }
+        };
+        let key = PrivateKeyDer::from_pem_slice(&read_pem(&self.key, "tls-key")?).ok();
+        let key = key.with_context(|| {
+            format!("tls-key {} holds no unencrypted PEM private key", self.key.display())
+        })?;
+        let config = builder.with_single_cert(certificates(&self.cert, "tls-cert")?, key);
+        let (cert, key) = (self.cert.display(), self.key.display());
+        Ok(config
+            .with_context(|| format!("tls-key {key} does not go with tls-cert {cert}"))?
+            .into())
+    }
+}
+
+fn read_pem(path: &Path, setting: &str) -> Result<Vec<u8>> {
+    Ok(crate::config::read_text(path, setting)?.into_bytes())
+}
+
+fn certificates(path: &Path, setting: &str) -> Result<Vec<CertificateDer<'static>>> {
+    let found: Result<Vec<_>, _> =
+        CertificateDer::pem_slice_iter(&read_pem(path, setting)?).collect();
+    let found = found.with_context(|| format!("{setting} {} is not valid PEM", path.display()))?;
+    ensure!(!found.is_empty(), "{setting} {} holds no PEM certificate", path.display());
+    Ok(found)
+}
+
+pub(crate) struct TlsStream {
+    socket: TcpStream,
+    session: ServerConnection,
+}
+
+impl TlsStream {
+    pub fn new(socket: TcpStream, config: &Arc<ServerConfig>) -> io::Result<Self> {
+        Ok(Self {
+            socket,
+            session: ServerConnection::new(Arc::clone(config)).map_err(io::Error::other)?,
+        })
+    }
+}
+
+impl Stream for TlsStream {
+    fn source(&mut self) -> &mut dyn Source {
+        &mut self.socket
+    }
+
+    fn receive(&mut self, buffer: &mut [u8]) -> io::Result<(usize, bool)> {
+        // What rustls holds from an earlier read comes first, as it takes no more until then.
+        let mut is_dry = false;
+        if self.session.wants_read() {
+            let mut socket = Counted { socket: &self.socket, was_short: false };
+            is_dry = self.session.read_tls(&mut socket)? > 0 && socket.was_short;
+            let processed = self.session.process_new_packets();
+            // This sends the next step of the handshake, or the alert that says why it failed.
+            self.flush()?;
+            processed.map_err(io::Error::other)?;
+        }
+        match self.session.reader().read(buffer) {
+            // Redis clients often close without a TLS goodbye, and RESP shows its own truncation.
+            Err(error) if error.kind() == ErrorKind::UnexpectedEof => Ok((0, false)),
+            Ok(len) => Ok((len, !is_dry || !self.session.wants_read())),
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                Err(ErrorKind::Interrupted.into())
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    fn send(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.flush()?;
+        let len = self.session.writer().write(bytes)?;
+        self.flush().map(|_| len)
+    }
+
+    fn flush(&mut self) -> io::Result<bool> {
+        while self.session.wants_write() {
+            match self.session.write_tls(&mut self.socket) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(false),
+                written => written?,
+            };
+        }
+        Ok(true)
+    }
+
+    fn is_established(&self) -> bool {
+        !self.session.is_handshaking()
+    }
+}
+
+impl Drop for TlsStream {
+    fn drop(&mut self) {
+        self.session.send_close_notify();
+        _ = self.flush();
+    }
+}
+
+/// Notes whether a read emptied the socket, which saves a call to find that out.
+struct Counted<'a> {
+    socket: &'a TcpStream,
+    was_short: bool,
+}
+
+impl Read for Counted<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.socket.read(buffer).inspect(|len| self.was_short = *len < buffer.len())
+    }
+}
