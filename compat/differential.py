@@ -1,6 +1,7 @@
 """Sends the same seeded random commands to Leasehold and Redis, and compares every reply, keyspace
 notification, message and invalidation."""
 
+import re
 from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
@@ -15,8 +16,9 @@ COMMANDS_PER_SEED = 3000
 # How far apart two servers' answers about time may be, in each command's own unit.
 TIME_SLACK = {"TTL": 5, "EXPIRETIME": 5, "PTTL": 5000, "PEXPIRETIME": 5000}
 # Replies in no set order, and how many elements go together.
-UNORDERED = dict.fromkeys("KEYS HKEYS HVALS SMEMBERS SPOP SUNION SINTER SDIFF SSCAN".split(), 1)
-UNORDERED |= {"HGETALL": 2, "HSCAN": 2, "ZSCAN": 2}
+UNORDERED = {"HGETALL": 2, "HSCAN": 2, "ZSCAN": 2} | dict.fromkeys(
+    ["KEYS", "HKEYS", "HVALS", "SMEMBERS", "SPOP", "SUNION", "SINTER", "SDIFF", "SSCAN"], 1
+)
 RANDOM = {"HRANDFIELD", "SRANDMEMBER", "ZRANDMEMBER"}
 
 
@@ -30,6 +32,12 @@ def unsigned_zero(reply: Reply) -> Reply:
     return Reply(reply.kind, text, tuple(map(unsigned_zero, reply.items)))
 
 
+def same_digits(reply: Reply) -> Reply:
+    """Redis's ZSCAN prints 17 digits for a large set, and the shortest form for a small one."""
+    text = repr(float(reply.text)).encode() if re.fullmatch(rb"-?[\d.]+", reply.text) else reply.text
+    return Reply(reply.kind, text, tuple(map(same_digits, reply.items)))
+
+
 def agree(command: Command, ours: Reply, theirs: Reply, queued: list[Command]) -> bool:
     name = command[3] if command[0] == "EVAL" else command[0]
     if ours.kind != theirs.kind or len(ours.items) != len(theirs.items):
@@ -41,6 +49,8 @@ def agree(command: Command, ours: Reply, theirs: Reply, queued: list[Command]) -
         return abs(int(ours.text) - int(theirs.text)) <= TIME_SLACK[name]
     if name.startswith(("Z", "BZ")):
         theirs = unsigned_zero(theirs)
+    if name == "ZSCAN":
+        ours, theirs = same_digits(ours), same_digits(theirs)
     if name in RANDOM:
         return shape(ours) == shape(theirs)
     if name in UNORDERED and ours.items:

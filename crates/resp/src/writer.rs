@@ -153,10 +153,13 @@ impl Writer {
         self.protocol == Protocol::Resp3
     }
 
-    #[inline]
+    #[inline(always)]
     fn header(&mut self, kind: u8, value: i64) {
         if (0..10).contains(&value) {
             self.bytes.extend_from_slice(&[kind, b'0' + value as u8, b'\r', b'\n']);
+        } else if (10..100).contains(&value) {
+            let (tens, ones) = (b'0' + value as u8 / 10, b'0' + value as u8 % 10);
+            self.bytes.extend_from_slice(&[kind, tens, ones, b'\r', b'\n']);
         } else {
             self.bytes.push(kind);
             self.bytes.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
@@ -164,7 +167,7 @@ impl Writer {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn blob(&mut self, kind: u8, prefix: &[u8], body: &[u8]) {
         const FRAMING: usize = 20;
         if self.has_room(body.len()) {
