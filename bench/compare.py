@@ -80,18 +80,21 @@ def restart_millis(name: str, _: float) -> float:
 
 
 def family(command: str, *, prepare: str = "") -> Row:
-    """A command from another family, under Redis's own load generator. N is a random number."""
+    """A command from another family, where N is a random number. Redis's own load generator is
+    slower than the servers, so the rate is per second of the server's processor time."""
 
     def measure(name: str, seconds: float) -> float:
+        count = int(seconds * 250_000)
         with servers.running(name, durable=False, prefix=PINNED) as server:
-            run = [str(tools.redis() / "redis-benchmark"), "-p", str(server.port), "--csv"]
-            run += ["-P", "32", "-r", "100000", "-n", str(int(seconds * 250_000))]
+            run = [str(tools.redis() / "redis-benchmark"), "-p", str(server.port)]
+            run += ["-P", "32", "-r", "100000", "-n", str(count)]
             for line in filter(None, (prepare, command)):
                 words = re.sub(r"\bN\b", "__rand_int__", line).split()
-                output = subprocess.run([*run, *words], check=True, capture_output=True)
-            return float(output.stdout.splitlines()[-1].split(b'","')[1])
+                before = server.processor_seconds()
+                subprocess.run([*run, *words], check=True, capture_output=True)
+            return count / (server.processor_seconds() - before)
 
-    return Row(f"family, `{command}` (commands/s)", measure, 1)
+    return Row(f"family, `{command}` (commands per processor second)", measure, 1)
 
 
 ROWS = (

@@ -9,6 +9,10 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+/// glibc's allocator stalls for 100 ms after a few million small blocks are freed, and keeps them.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// A durable lock server that speaks the Redis protocol.
 #[derive(Parser)]
 #[command(version)]

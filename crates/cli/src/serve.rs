@@ -2,6 +2,7 @@
 
 use std::io::Write;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::Result;
 use leasehold_server::Server;
@@ -42,7 +43,16 @@ pub fn run(arguments: Arguments) -> Result<()> {
             .filter(|signal| [SIGINT, SIGTERM].contains(signal))
             .for_each(|_| stopper.stop());
     });
+    std::thread::spawn(return_freed_memory);
     server.wait()?;
     tracing::info!("stopped cleanly");
     Ok(())
+}
+
+/// Left alone, the allocator gives freed memory back in bulk, on the thread that serves clients.
+fn return_freed_memory() {
+    loop {
+        std::thread::sleep(Duration::from_millis(100));
+        mimalloc::collect(true);
+    }
 }

@@ -49,7 +49,7 @@ impl Map {
     pub fn len(&self) -> usize {
         match &self.layout {
             Layout::Small(pack) => pack.len() / 2,
-            Layout::Large(large) => large.table.pairs().len(),
+            Layout::Large(large) => large.table.len(),
         }
     }
 
@@ -67,10 +67,10 @@ impl Map {
     /// The pairs at some positions. In a large map a pair's position only ever goes down.
     pub fn slice(&self, range: Range<usize>) -> impl Iterator<Item = (&[u8], &[u8])> {
         let (small, large) = match &self.layout {
-            Layout::Small(pack) => (Some(pack.pairs().take(range.end).skip(range.start)), &[][..]),
-            Layout::Large(large) => (None, &large.table.pairs()[range]),
+            Layout::Small(pack) => (Some(pack.pairs().take(range.end).skip(range.start)), None),
+            Layout::Large(large) => (None, Some(range.map(|at| large.table.pair(at).split()))),
         };
-        small.into_iter().flatten().chain(large.iter().map(Pair::split))
+        small.into_iter().flatten().chain(large.into_iter().flatten())
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&[u8], &[u8])> {

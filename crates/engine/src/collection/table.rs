@@ -12,6 +12,7 @@ use crate::index::{Index, KeyHash};
 
 /// The size at which the index is split into shards, while that is still quick.
 const SHARD_AT: usize = 16 << 10;
+const CHUNK_PAIRS: usize = 1024;
 
 /// A field and its value in one allocation, which a sorted set's order shares.
 #[derive(Debug, Clone)]
@@ -35,7 +36,9 @@ impl Pair {
 pub(crate) struct Table {
     hasher: RandomState,
     index: Index,
-    pairs: Vec<Pair>,
+    /// In chunks, all full but the last, so that growing never copies much at once.
+    chunks: Vec<Vec<Pair>>,
+    len: usize,
     bytes: usize,
 }
 
@@ -44,19 +47,29 @@ impl Table {
     pub(super) const PAIR_OVERHEAD: usize = 64;
 
     pub(super) fn new(hasher: &RandomState) -> Self {
-        Self { hasher: hasher.clone(), index: Index::unsharded(), pairs: Vec::new(), bytes: 0 }
+        Self {
+            hasher: hasher.clone(),
+            index: Index::unsharded(),
+            chunks: Vec::new(),
+            len: 0,
+            bytes: 0,
+        }
     }
 
-    pub(super) fn pairs(&self) -> &[Pair] {
-        &self.pairs
+    pub(super) fn len(&self) -> usize {
+        self.len
+    }
+
+    pub(super) fn pair(&self, at: usize) -> &Pair {
+        &self.chunks[at / CHUNK_PAIRS][at % CHUNK_PAIRS]
     }
 
     pub(super) fn footprint(&self) -> usize {
-        size_of::<Self>() + self.bytes + self.pairs.len() * Self::PAIR_OVERHEAD
+        size_of::<Self>() + self.bytes + self.len * Self::PAIR_OVERHEAD
     }
 
     pub(super) fn get(&self, field: &[u8]) -> Option<&Pair> {
-        Some(&self.pairs[self.find(field).1?])
+        Some(self.pair(self.find(field).1?))
     }
 
     /// Returns the new pair, and the one that it replaced.
@@ -64,51 +77,65 @@ impl Table {
         let (pair, (hash, found)) = (Pair::new(field, value), self.find(field));
         self.bytes += pair.0.len();
         if let Some(at) = found {
-            let old = std::mem::replace(&mut self.pairs[at], pair);
+            let old = self.replace(at, pair);
             self.bytes -= old.0.len();
-            return (&self.pairs[at], Some(old));
+            return (self.pair(at), Some(old));
         }
-        if self.pairs.len() == SHARD_AT && !self.index.is_sharded() {
+        if self.len == SHARD_AT && !self.index.is_sharded() {
             self.index = Index::sharded();
-            for (pair, at) in self.pairs.iter().zip(0..) {
+            for (pair, at) in self.chunks.iter().flatten().zip(0..) {
                 self.index.insert(KeyHash::of(&self.hasher, pair.split().0), at);
             }
         }
-        self.index.insert(hash, self.pairs.len() as u64);
-        (self.pairs.push_mut(pair), None)
+        if self.len.is_multiple_of(CHUNK_PAIRS) {
+            self.chunks.push(Vec::new());
+        }
+        self.index.insert(hash, self.len as u64);
+        self.len += 1;
+        (self.chunks[(self.len - 1) / CHUNK_PAIRS].push_mut(pair), None)
     }
 
     pub(super) fn remove(&mut self, field: &[u8]) -> Option<Pair> {
         let (hash, Some(at)) = self.find(field) else { return None };
         self.index.remove(hash, at as u64);
-        let old = self.pairs.swap_remove(at);
+        let mut old = self.pop()?;
+        if at < self.len {
+            self.index.relocate(
+                KeyHash::of(&self.hasher, old.split().0),
+                self.len as u64,
+                at as u64,
+            );
+            old = self.replace(at, old);
+        }
         self.bytes -= old.0.len();
-        if let Some(moved) = self.pairs.get(at) {
-            let hash = KeyHash::of(&self.hasher, moved.split().0);
-            self.index.relocate(hash, self.pairs.len() as u64, at as u64);
-        }
-        if self.pairs.capacity() > 64 + 4 * self.pairs.len() {
-            self.pairs.shrink_to(2 * self.pairs.len());
-        }
         Some(old)
     }
 
     /// Frees about `count` blocks of a table that is being discarded, and tells whether it did.
     pub(super) fn dismantle(&mut self, count: usize) -> bool {
-        if self.pairs.is_empty() {
+        if self.len == 0 {
             return self.index.free_shard();
         }
-        let freed = self.pairs.drain(self.pairs.len().saturating_sub(count)..);
-        self.bytes -= freed.map(|pair| pair.0.len()).sum::<usize>();
-        if self.pairs.capacity() > self.pairs.len() + (64 << 10) {
-            self.pairs.shrink_to_fit();
+        for _ in 0..count {
+            self.bytes -= self.pop().map_or(0, |pair| pair.0.len());
         }
         true
     }
 
+    fn pop(&mut self) -> Option<Pair> {
+        let last = self.chunks.last_mut()?.pop()?;
+        self.chunks.pop_if(|chunk| chunk.is_empty());
+        self.len -= 1;
+        Some(last)
+    }
+
+    fn replace(&mut self, at: usize, pair: Pair) -> Pair {
+        std::mem::replace(&mut self.chunks[at / CHUNK_PAIRS][at % CHUNK_PAIRS], pair)
+    }
+
     fn find(&self, field: &[u8]) -> (KeyHash, Option<usize>) {
         let hash = KeyHash::of(&self.hasher, field);
-        let found = self.index.find(hash, |at| self.pairs[at as usize].split().0 == field);
+        let found = self.index.find(hash, |at| self.pair(at as usize).split().0 == field);
         (hash, found.map(|at| at as usize))
     }
 }
