@@ -5,7 +5,7 @@ use leasehold_resp::Writer;
 use crate::acl::Denial;
 use crate::collection::Kind;
 use crate::commands::{Command, Flags};
-use crate::host::{Blocked, Host, Retry};
+use crate::host::{Blocked, Host, Retry, Wants};
 use crate::keyspace::{DbId, KeyEvent, Keyspace};
 use crate::script::Interpreter;
 use crate::session::{ClientKey, Session};
@@ -87,11 +87,15 @@ impl Call<'_> {
             // A monitor sees a script before the commands that it calls.
             self.feed_monitors(command, args);
         }
-        if let Err(error) = self.admit(command).and_then(|()| (command.run)(self, args)) {
+        while let Err(error) = self.admit(command).and_then(|()| (command.run)(self, args)) {
             if !self.out.overflowed() {
                 self.out.truncate(start);
             }
-            self.out.error(error.text());
+            // A command that is refused for memory has changed nothing, so it can run again.
+            if is_script || error != Error::OUT_OF_MEMORY || !self.keys.make_room() {
+                self.out.error(error.text());
+                break;
+            }
         }
         self.keys.meter.charge_bytes(self.out.bytes().len() - start);
         if !is_script && (self.keys.notices.is_wanted() || !self.host.monitors.is_empty()) {
@@ -150,22 +154,35 @@ impl Call<'_> {
         self.flow = Flow::Block;
     }
 
-    /// Holds the client until one of `args[keys]` holds a `kind`, and then runs the command again.
+    /// Holds the client, and runs the command again when one of `args[keys]` may have what it `wants`.
     pub(crate) fn block_on_keys(
+        &mut self,
+        until: ServerTime,
+        wants: Wants,
+        args: Args<'_>,
+        keys: std::ops::Range<usize>,
+        refused: fn(&mut Writer),
+    ) -> Result {
+        if self.origin == Origin::Retry {
+            // It keeps its place.
+            self.flow = Flow::Block;
+            return Ok(());
+        }
+        let (ticket, since, db) = (self.host.commands_run, self.keys.now.server, self.db);
+        let args = args.iter().map(|arg| Box::from(*arg)).collect();
+        let retry = Retry { ticket, since, db, args, keys, wants };
+        self.keys.admit(retry.capped_bytes())?;
+        self.block(until, Some(retry), refused);
+        Ok(())
+    }
+
+    pub(crate) fn block_for_element(
         &mut self,
         until: ServerTime,
         kind: Kind,
         args: Args<'_>,
         keys: std::ops::Range<usize>,
-    ) {
-        let (ticket, db) = (self.host.commands_run, self.db);
-        let retry = Retry {
-            ticket,
-            db,
-            kind,
-            args: args.iter().map(|arg| Box::from(*arg)).collect(),
-            keys,
-        };
-        self.block(until, Some(retry), Writer::null_array);
+    ) -> Result {
+        self.block_on_keys(until, Wants::Element(kind), args, keys, Writer::null_array)
     }
 }

@@ -8,7 +8,7 @@
 use std::ops::Range;
 
 use crate::collection::{Collection, Edit, End, Kind};
-use crate::keyspace::{DbId, Entry, Fence, Value};
+use crate::keyspace::{Annex, DbId, Entry, Fence, Text, Value};
 use crate::time::ServerTime;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -33,11 +33,7 @@ pub(crate) enum Effect<'a> {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Change<'a> {
-    Put {
-        value: &'a [u8],
-        deadline: ServerTime,
-        fence: Fence,
-    },
+    Put(Text<'a>),
     Delete,
     /// A delete that the clock caused.
     Lapse,
@@ -77,12 +73,16 @@ const FLUSH: u8 = 6;
 const CREATE: u8 = 7;
 const EDIT: u8 = 8;
 const MOVE: u8 = 9;
+const PUT_ANNEXED: u8 = 10;
 
 impl<'a> Effect<'a> {
     /// The effect that makes an entry, less the elements of a collection.
-    pub(crate) fn start_of(db: DbId, Entry { key, value, deadline, fence }: Entry<'a>) -> Self {
+    pub(crate) fn start_of(
+        db: DbId,
+        Entry { key, value, annex, deadline, fence }: Entry<'a>,
+    ) -> Self {
         let change = match value {
-            Value::String(value) => Change::Put { value, deadline, fence },
+            Value::String(value) => Change::Put(Text { value, annex, deadline, fence }),
             Value::Collection(it) => {
                 Change::Create { kind: it.kind(), version: it.version(), deadline, fence }
             }
@@ -131,10 +131,13 @@ impl<'a> Effect<'a> {
             put_bytes(out, key);
         };
         match change {
-            Change::Put { value, deadline, fence } => {
-                start(PUT);
+            Change::Put(Text { value, annex, deadline, fence }) => {
+                start(if annex.is_empty() { PUT } else { PUT_ANNEXED });
                 put_words(out, [deadline.0, fence.0]);
                 put_bytes(out, value);
+                if !annex.is_empty() {
+                    put_bytes(out, annex);
+                }
             }
             Change::Delete => start(DELETE),
             Change::Lapse => start(LAPSE),
@@ -171,11 +174,16 @@ impl<'a> Effect<'a> {
         }
         let key = take_bytes(input)?;
         let change = match tag {
-            PUT => Change::Put {
+            PUT | PUT_ANNEXED => Change::Put(Text {
                 deadline: ServerTime(take_word(input)?),
                 fence: Fence(take_word(input)?),
                 value: take_bytes(input)?,
-            },
+                annex: if tag == PUT {
+                    b""
+                } else {
+                    take_bytes(input).filter(|annex| Annex::decode(annex).is_some())?
+                },
+            }),
             DELETE => Change::Delete,
             LAPSE => Change::Lapse,
             DEADLINE => Change::Deadline(ServerTime(take_word(input)?)),
@@ -243,7 +251,7 @@ impl<'a> Edit<'a> {
         Some(match (kind == Kind::List, tag) {
             (false, 1) => {
                 let value =
-                    take_bytes(input).filter(|value| kind != Kind::Sorted || value.len() == 8)?;
+                    take_bytes(input).filter(|value| value.len() >= kind.least_value_bytes())?;
                 Self::Insert { field: item, value }
             }
             (false, 2) => Self::Remove { field: item },
@@ -258,7 +266,7 @@ impl<'a> Edit<'a> {
 }
 
 fn take_db(input: &mut &[u8]) -> Option<DbId> {
-    DbId::new((*input.split_off_first()?).into())
+    DbId::stored().nth((*input.split_off_first()?).into())
 }
 
 fn take_kind(input: &mut &[u8]) -> Option<Kind> {
@@ -317,8 +325,15 @@ mod tests {
     #[test]
     fn effects_round_trip_and_truncations_are_refused() {
         let (db, key, fence) = (DbId(15), &b"key"[..], Fence(7));
+        let annex = Annex::Lease { since: ServerTime(1), label: b"label" }.encode();
         let changes = [
-            Change::Put { value: &[9; 20_000], deadline: ServerTime::NEVER, fence },
+            Change::Put(Text {
+                value: &[9; 20_000],
+                annex: b"",
+                deadline: ServerTime::NEVER,
+                fence,
+            }),
+            Change::Put(Text { value: b"token", annex: &annex, deadline: ServerTime(5), fence }),
             Change::Delete,
             Change::Lapse,
             Change::Deadline(ServerTime(5)),

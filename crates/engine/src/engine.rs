@@ -73,6 +73,7 @@ impl Engine {
     pub fn abandon(&mut self, client: ClientKey) {
         self.keys.begin_request();
         self.host.release(&mut self.keys, client);
+        self.settle();
         let session = &mut self.host.sessions[client];
         (session.preferences, session.library, session.library_version) = Default::default();
     }
@@ -80,6 +81,8 @@ impl Engine {
     /// Forgets a client. Take every pending event before the next `connect`, which may reuse its key.
     pub fn disconnect(&mut self, client: ClientKey) {
         self.abandon(client);
+        self.host.release_tied(&mut self.keys, client);
+        self.settle();
         self.host.strangers.remove(&(self.host.sessions[client].stranger_since, client));
         self.host.sessions.remove(client);
     }
@@ -89,6 +92,12 @@ impl Engine {
     pub fn execute(&mut self, client: ClientKey, args: &[&[u8]], out: &mut Writer) -> Flow {
         let Self { keys, host, scripts } = self;
         keys.begin_request();
+        // A lease that has run out goes to its queue before a newcomer can see it free.
+        if keys.now.has_passed(keys.watches.next_alarm()) {
+            serve_waiters(keys, host);
+            host.deliver_notices(keys);
+            keys.begin_request();
+        }
         host.serving = Some(client);
         let session = &mut host.sessions[client];
         let resolved = commands::resolve(args);
@@ -190,8 +199,12 @@ impl Engine {
             host.events.push_back(Event::Killed(client));
         }
         keys.maintain(budget);
-        serve_waiters(keys, host);
-        host.deliver_notices(keys);
+        self.settle();
+    }
+
+    fn settle(&mut self) {
+        serve_waiters(&mut self.keys, &mut self.host);
+        self.host.deliver_notices(&mut self.keys);
     }
 
     /// When `maintain` next has something to do.
@@ -235,7 +248,7 @@ impl Engine {
     pub fn dump(&self) -> Vec<String> {
         let describe =
             |db: DbId| self.keys.entries(db).map(move |entry| format!("{} {entry}", db.0));
-        let mut lines: Vec<_> = DbId::all().flat_map(describe).collect();
+        let mut lines: Vec<_> = DbId::stored().flat_map(describe).collect();
         lines.sort_unstable();
         lines
     }

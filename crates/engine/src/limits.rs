@@ -13,6 +13,12 @@ pub const MAX_SCRIPT_BYTES: usize = 1 << 20;
 /// The longest client name, library name or library version.
 pub(crate) const MAX_NAME_BYTES: usize = 64 << 10;
 
+/// The longest LABEL.
+pub(crate) const MAX_LABEL_BYTES: usize = 1024;
+
+/// The longest time that a native command takes: a hundred years.
+pub(crate) const MAX_LEASE_MILLIS: i64 = 36_525 * 86_400_000;
+
 /// The most keys that one client may watch or wait on, and the most channels that it may subscribe
 /// to. Each costs about a microsecond to set up and to undo.
 pub(crate) const MAX_NAMES_PER_CLIENT: usize = 500_000;

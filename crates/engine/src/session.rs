@@ -8,7 +8,7 @@ use slab::Slab;
 
 use crate::acl::User;
 use crate::commands::transaction::Transaction;
-use crate::host::{Blocked, Subscriptions, Tracking};
+use crate::host::{Blocked, OwnTies, Subscriptions, Tracking};
 use crate::keyspace::{DbId, Keyspace};
 use crate::time::ServerTime;
 
@@ -62,6 +62,7 @@ pub(crate) struct Session {
     pub transaction: Option<Transaction>,
     pub blocked: Option<Blocked>,
     pub blocked_bytes: usize,
+    pub ties: OwnTies,
     pub subscriptions: Subscriptions,
     pub tracking: Option<Box<Tracking>>,
     /// The bytes in its connection's buffers, as last reported.
@@ -116,6 +117,7 @@ impl Session {
         names
             + self.watched_bytes
             + self.blocked_bytes
+            + self.ties.footprint
             + self.subscriptions.footprint
             + self.tracking.as_ref().map_or(0, |tracking| tracking.footprint)
             + self.transaction.as_ref().map_or(0, Transaction::footprint)
@@ -150,6 +152,7 @@ impl Sessions {
             transaction: None,
             blocked: None,
             blocked_bytes: 0,
+            ties: OwnTies::default(),
             subscriptions: Subscriptions::default(),
             tracking: None,
             buffered: 0,

@@ -266,7 +266,10 @@ impl Node {
         let may_run = self.may_run();
         let has_snapshot_work =
             !self.stopping && self.snapshotter.is_ready(&self.engine, self.gate.committed);
-        if has_snapshot_work || (may_run && !self.queue.is_empty()) {
+        // A disconnect can release a lease after the driver has polled the log.
+        let has_record =
+            self.engine.unlogged_bytes() > 0 && self.gate.sealed == self.gate.committed;
+        if has_record || has_snapshot_work || (may_run && !self.queue.is_empty()) {
             return Duration::ZERO;
         }
         let maintenance = if may_run { self.engine.maintenance_due() } else { ServerTime::NEVER };

@@ -38,7 +38,7 @@ struct Large {
 
 /// Reads a sorted set's value.
 pub(crate) fn score(value: &[u8]) -> f64 {
-    f64::from_le_bytes(value.try_into().expect("a score is eight bytes"))
+    f64::from_le_bytes(*value.first_chunk().expect("a score is eight bytes"))
 }
 
 impl Map {

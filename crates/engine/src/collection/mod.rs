@@ -17,10 +17,21 @@ pub(crate) enum Kind {
     List = 2,
     Set = 3,
     Sorted = 4,
+    /// The holders of a shared lock or a semaphore, by deadline.
+    Holders = 5,
 }
 
 impl Kind {
-    pub const ALL: [Self; 4] = [Self::Hash, Self::List, Self::Set, Self::Sorted];
+    pub const ALL: [Self; 5] = [Self::Hash, Self::List, Self::Set, Self::Sorted, Self::Holders];
+
+    /// The fixed part of each value in a map of this kind.
+    pub fn least_value_bytes(self) -> usize {
+        match self {
+            Self::Sorted => 8,
+            Self::Holders => 32,
+            _ => 0,
+        }
+    }
 
     /// As TYPE gives it.
     pub fn name(self) -> &'static str {
@@ -29,6 +40,7 @@ impl Kind {
             Self::List => "list",
             Self::Set => "set",
             Self::Sorted => "zset",
+            Self::Holders => "lock",
         }
     }
 }
@@ -62,7 +74,7 @@ impl Collection {
                 list.version = version;
                 Self::List(list)
             }
-            _ => Self::Map(kind, Map::new(kind == Kind::Sorted)),
+            _ => Self::Map(kind, Map::new(matches!(kind, Kind::Sorted | Kind::Holders))),
         }
     }
 

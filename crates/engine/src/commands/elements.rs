@@ -85,7 +85,7 @@ pub(super) fn multi_pop(
     let until = blocks.then(|| timeout_seconds(args[1], cx.keys.now)).transpose()?;
     match (first_existing(cx, keys, kind)?, until) {
         (None, None) => cx.out.null_array(),
-        (None, Some(until)) => cx.block_on_keys(until, kind, args, 3..3 + keys.len()),
+        (None, Some(until)) => cx.block_for_element(until, kind, args, 3..3 + keys.len())?,
         (Some(key), _) => {
             cx.out.array(2);
             cx.out.bulk(key);

@@ -104,7 +104,7 @@ fn stats(cx: &Call<'_>, fields: &mut Fields) {
     fields.add("pubsub_channels", cx.host.pubsub.of(Topic::Channel).len());
     fields.add("pubsub_patterns", cx.host.pubsub.of(Topic::Pattern).len());
     fields.add("tracking_total_keys", cx.host.tracking.counts().1);
-    fields.add("evicted_keys", 0);
+    fields.add("evicted_keys", cx.keys.evicted_keys);
     fields.add("evicted_clients", counters.evicted_clients);
 }
 

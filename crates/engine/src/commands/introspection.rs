@@ -74,6 +74,9 @@ pub(crate) fn categories((family, command): Listed) -> Vec<&'static str> {
         ("connection", false),
         ("transaction", false),
         ("scripting", false),
+        ("lock", false),
+        ("cache", false),
+        ("once", false),
     ];
     let applies = |(name, flagged): &(&str, bool)| *flagged || own == Some(name);
     ranked.into_iter().filter(applies).map(|(name, _)| name).collect()

@@ -120,7 +120,8 @@ impl Transfer<'_> {
     fn carry(&self, cx: &mut Call<'_>, source: &[u8]) -> Result<Option<bool>> {
         let slot = cx.keys.find(cx.db, source);
         let Some(entry) = slot.get() else { return Ok(None) };
-        let (needed, held) = (entry.value.footprint(self.key.len()), entry.footprint());
+        let (needed, held) =
+            (entry.value.footprint(self.key.len(), entry.annex), entry.footprint());
         let target = cx.keys.find(self.db, self.key);
         if (target.exists() && !self.replace) || (cx.db, source) == (self.db, self.key) {
             return Ok(Some(false));

@@ -136,8 +136,7 @@ fn pop(cx: &mut Call<'_>, args: Args<'_>, end: End) -> Result {
 fn blocking_pop(cx: &mut Call<'_>, args: Args<'_>, end: End) -> Result {
     let (until, keys) = (timeout_seconds(args[args.len() - 1], cx.keys.now)?, 1..args.len() - 1);
     let Some(key) = first_existing(cx, &args[keys.clone()], LIST)? else {
-        cx.block_on_keys(until, LIST, args, keys);
-        return Ok(());
+        return cx.block_for_element(until, LIST, args, keys);
     };
     cx.out.array(2);
     cx.out.bulk(key);
@@ -160,7 +159,7 @@ fn transfer(
     let Some(item) = cx.keys.find(cx.db, args[1]).list()?.map(|list| list.end(from).to_vec())
     else {
         match until.filter(|_| cx.origin == Origin::Client) {
-            Some(until) => cx.block_on_keys(until, LIST, args, 1..2),
+            Some(until) => cx.block_for_element(until, LIST, args, 1..2)?,
             None => cx.out.null(),
         }
         return Ok(());

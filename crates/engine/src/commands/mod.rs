@@ -13,6 +13,7 @@ mod hash;
 mod info;
 mod introspection;
 mod keys;
+mod lease;
 mod list;
 mod pubsub;
 mod scripting;
@@ -60,7 +61,10 @@ mod prelude {
     pub(super) const ADMIN: Flags = Flags::ADMIN;
 }
 
-static FAMILIES: [&Family; 16] = [
+static FAMILIES: [&Family; 19] = [
+    &lease::lock::FAMILY,
+    &lease::cache::FAMILY,
+    &lease::once::FAMILY,
     &string::FAMILY,
     &counter::FAMILY,
     &expiry::FAMILY,

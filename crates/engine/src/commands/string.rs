@@ -152,7 +152,7 @@ fn store_all(
         if !condition.holds(&mut slot)? {
             return Ok(false);
         }
-        growth += slot.growth(value.len());
+        growth += slot.growth(value.len(), b"");
     }
     cx.keys.admit(growth)?;
     for [key, value] in pairs {
@@ -174,7 +174,9 @@ fn delex(cx: &mut Call<'_>, args: Args<'_>) -> Result {
         return Err(Error::fixed("ERR Key should be of string type if conditions are specified"));
     }
     // Redis judges the condition only on a key that exists.
-    let deleted = slot.exists() && condition.ok_or(UNKNOWN)?.holds(&mut slot)? && slot.delete();
+    let is_met =
+        args.len() == 2 || (slot.exists() && condition.ok_or(UNKNOWN)?.holds(&mut slot)?);
+    let deleted = is_met && slot.delete();
     cx.out.integer(deleted);
     Ok(())
 }

@@ -88,9 +88,10 @@ impl Transaction {
                         Stores::String(offset) => string_footprint(
                             args[at].len(),
                             args.get(at + offset).map_or(0, |it| it.len()),
+                            b"",
                         ),
                         Stores::Rest => {
-                            string_footprint(0, args[at..].iter().map(|arg| arg.len()).sum())
+                            string_footprint(0, args[at..].iter().map(|arg| arg.len()).sum(), b"")
                         }
                     };
                     grown += needed.saturating_sub(held);
@@ -99,7 +100,7 @@ impl Transaction {
             }
             peak = grown.saturating_sub(freed).max(peak);
         });
-        cx.keys.admit(peak)
+        cx.keys.admit(peak).or_else(|error| if cx.keys.make_room() { Ok(()) } else { Err(error) })
     }
 }
 

@@ -1,4 +1,10 @@
-//! Clients that wait in a command. Those waiting on a key are served in the order that they came.
+//! Clients that wait in a command, for an element or for a lease.
+//!
+//! A waiter is served by running its command again when one of its keys changes, in the order of
+//! arrival, and before any other request. So each rule about who may have what is written once,
+//! in the command.
+
+use std::ops::Range;
 
 use leasehold_resp::Writer;
 
@@ -7,7 +13,7 @@ use crate::Event;
 use crate::call::{Call, Flow, Origin};
 use crate::collection::Kind;
 use crate::commands;
-use crate::keyspace::{DbId, Keyspace};
+use crate::keyspace::{DbId, Keyspace, Queue};
 use crate::session::ClientKey;
 use crate::time::ServerTime;
 
@@ -20,34 +26,65 @@ pub(crate) struct Blocked {
     pub retry: Option<Retry>,
 }
 
-/// A command to run again once one of its keys holds a collection of the right kind.
 #[derive(Debug)]
 pub(crate) struct Retry {
     pub ticket: u64,
+    /// When the request first ran.
+    pub since: ServerTime,
     pub db: DbId,
-    pub kind: Kind,
-    pub args: Vec<Box<[u8]>>,
+    pub args: std::rc::Rc<[Box<[u8]>]>,
     /// Which of the arguments are the keys.
-    pub keys: std::ops::Range<usize>,
+    pub keys: Range<usize>,
+    pub wants: Wants,
 }
 
-impl Blocked {
+#[derive(Debug)]
+pub(crate) enum Wants {
+    Element(Kind),
+    /// `queue` is the database that the lease is in, which for a fill is not the command's.
+    Lease {
+        queue: DbId,
+        token: Box<[u8]>,
+        label: Box<[u8]>,
+    },
+}
+
+impl Retry {
     pub fn footprint(&self) -> usize {
-        const OVERHEAD_PER_ARGUMENT: usize = 256;
-        let args = self.retry.iter().flat_map(|retry| &retry.args);
-        args.map(|arg| 2 * arg.len() + OVERHEAD_PER_ARGUMENT).sum()
+        const PER_ARGUMENT: usize = 64;
+        const PER_QUEUE: usize = 192;
+        let token = if let Wants::Lease { token, .. } = &self.wants { token.len() } else { 0 };
+        let args: usize = self.args.iter().map(|arg| 2 * arg.len() + PER_ARGUMENT).sum();
+        args + self.keys.len() * (PER_QUEUE + token)
+    }
+
+    /// What it counts for against the memory cap. Other waits count as the client's own memory.
+    pub fn capped_bytes(&self) -> usize {
+        if matches!(self.wants, Wants::Lease { .. }) { self.footprint() } else { 0 }
+    }
+
+    fn key_names(&self) -> impl Iterator<Item = &[u8]> {
+        self.args[self.keys.clone()].iter().map(|key| &**key)
     }
 }
 
 impl Host {
     pub fn begin_wait(&mut self, keys: &mut Keyspace, client: ClientKey, blocked: Blocked) {
-        if let Some(Retry { ticket, db, args, keys: range, .. }) = &blocked.retry {
-            args[range.clone()]
-                .iter()
-                .for_each(|key| keys.watches.add_waiter(*db, key, *ticket, client));
+        if let Some(retry) = &blocked.retry {
+            for key in retry.key_names() {
+                match &retry.wants {
+                    Wants::Element(_) => {
+                        keys.watches.add_waiter(retry.db, key, retry.ticket, client)
+                    }
+                    Wants::Lease { queue, token, .. } => {
+                        keys.watches.join(*queue, key, retry.ticket, client, token)
+                    }
+                }
+            }
+            keys.memory.resize(0, retry.capped_bytes());
+            self.sessions[client].blocked_bytes = retry.footprint() - retry.capped_bytes();
         }
         self.timeouts.insert((blocked.until, client));
-        self.sessions[client].blocked_bytes = blocked.footprint();
         self.sessions[client].blocked = Some(blocked);
     }
 
@@ -55,10 +92,16 @@ impl Host {
         let blocked = self.sessions[client].blocked.take()?;
         self.sessions[client].blocked_bytes = 0;
         self.timeouts.remove(&(blocked.until, client));
-        if let Some(Retry { ticket, db, args, keys: range, .. }) = &blocked.retry {
-            args[range.clone()]
-                .iter()
-                .for_each(|key| keys.watches.remove_waiter(*db, key, *ticket));
+        if let Some(retry) = &blocked.retry {
+            for key in retry.key_names() {
+                match &retry.wants {
+                    Wants::Element(_) => keys.watches.remove_waiter(retry.db, key, retry.ticket),
+                    Wants::Lease { queue, token, .. } => {
+                        keys.watches.leave(*queue, key, retry.ticket, token)
+                    }
+                }
+            }
+            keys.memory.resize(retry.capped_bytes(), 0);
         }
         Some(blocked)
     }
@@ -71,48 +114,62 @@ impl Host {
         reply: Option<Vec<u8>>,
     ) -> bool {
         let Some(blocked) = self.end_wait(keys, client) else { return false };
-        self.resume(client, &blocked, reply);
+        let reply = if blocked.is_silent { Vec::new() } else { reply.unwrap_or(blocked.reply) };
+        self.events.push_back(Event::Unblocked { client, reply });
         true
     }
 
-    fn resume(&mut self, client: ClientKey, blocked: &Blocked, reply: Option<Vec<u8>>) {
-        let reply = if blocked.is_silent {
-            Vec::new()
-        } else {
-            reply.unwrap_or_else(|| blocked.reply.clone())
-        };
-        self.events.push_back(Event::Unblocked { client, reply });
+    pub fn retry_of(&self, client: ClientKey) -> Option<&Retry> {
+        self.sessions[client].blocked.as_ref()?.retry.as_ref()
     }
 }
 
-/// Serves the waiters on every key that has changed. It runs right after the command, script or
-/// EXEC that changed them, so that no newcomer gets in between.
+/// Serves the waiters on every key that has changed, or whose lease has run out.
 pub(crate) fn serve_waiters(keys: &mut Keyspace, host: &mut Host) {
-    while let Some((db, key)) = keys.watches.pop_ready() {
+    while let Some((db, key)) = keys.watches.pop_ready(keys.now) {
+        // Only the head can be next, so a grant costs the same however long the queue is.
+        while let Some((_, head)) = keys.watches.queue(db, &key).and_then(Queue::head)
+            && retry_command(keys, host, head)
+        {}
+        while let Some(client) = host.already_granted.pop() {
+            retry_command(keys, host, client);
+        }
+        if keys.watches.queue(db, &key).is_some() {
+            let lapse = keys.find_lease(db, &key).next_lapse();
+            keys.watches.wake_at(db, &key, lapse);
+        }
+
         let mut from = 0;
-        while keys.find(db, &key).exists()
-            && let Some((ticket, client)) = keys.watches.next_waiter(db, &key, from)
+        while let Some((ticket, client)) = keys.watches.next_waiter(db, &key, from)
+            && keys.find(db, &key).exists()
         {
             from = ticket + 1;
-            keys.meter.charge(crate::work::COMMAND);
-            let retry = host.sessions[client].blocked.as_ref().and_then(|it| it.retry.as_ref());
-            if keys.find(db, &key).collection(retry.expect("it waits on keys").kind).is_ok() {
+            keys.meter.charge(crate::work::KEY);
+            if let Some(Retry { wants: Wants::Element(kind), .. }) = host.retry_of(client)
+                && keys.find(db, &key).collection(*kind).is_ok()
+            {
                 retry_command(keys, host, client);
             }
         }
     }
 }
 
-fn retry_command(keys: &mut Keyspace, host: &mut Host, client: ClientKey) {
-    let blocked = host.end_wait(keys, client).expect("it is blocked");
-    let Retry { db, args, .. } = blocked.retry.as_ref().expect("it waits on keys");
+/// Tells whether the client got its answer.
+fn retry_command(keys: &mut Keyspace, host: &mut Host, client: ClientKey) -> bool {
+    let Some(retry) = host.retry_of(client) else { return true };
+    let (db, args, held_bytes) = (retry.db, retry.args.clone(), retry.capped_bytes());
     let args: Vec<&[u8]> = args.iter().map(|arg| &**arg).collect();
     let command = commands::resolve(&args).ok().expect("it ran before");
     let mut out = Writer::new(host.sessions[client].protocol);
-    // The waiter has a budget of its own, whatever the command that woke it has spent.
+    // The waiter has a budget of its own, and what it is granted can have the memory that it held.
     keys.meter.renew_budget();
+    keys.meter.charge(crate::work::SETUP);
+    keys.memory.resize(held_bytes, 0);
+    keys.memory.promise(held_bytes);
     let (origin, flow) = (Origin::Retry, Flow::Continue);
-    Call { keys, host, scripts: None, out: &mut out, client, db: *db, origin, flow }
-        .run_if_permitted(command, &args);
-    host.resume(client, &blocked, Some(out.into_bytes()));
+    let mut call = Call { keys, host, scripts: None, out: &mut out, client, db, origin, flow };
+    call.run_if_permitted(command, &args);
+    let is_answered = call.flow != Flow::Block;
+    keys.memory.resize(0, held_bytes);
+    is_answered && host.unblock(keys, client, Some(out.into_bytes()))
 }

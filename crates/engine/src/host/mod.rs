@@ -1,6 +1,7 @@
 //! The engine's state apart from its keys and scripts: clients, and all that flows between them.
 
 mod blocking;
+mod ephemeral;
 mod monitor;
 mod pubsub;
 mod slowlog;
@@ -12,7 +13,8 @@ use std::sync::Arc;
 
 use leasehold_resp::{Protocol, Writer};
 
-pub(crate) use self::blocking::{Blocked, Retry, serve_waiters};
+pub(crate) use self::blocking::{Blocked, Retry, Wants, serve_waiters};
+pub(crate) use self::ephemeral::{OwnTies, Ties};
 pub(crate) use self::pubsub::{PubSub, Subscriptions, Topic};
 pub(crate) use self::slowlog::SlowLog;
 pub(crate) use self::tracking::{Tracking, TrackingMode, TrackingTable};
@@ -30,6 +32,9 @@ pub(crate) struct Host {
     pub events: VecDeque<Event>,
     /// When each blocked client's wait ends.
     pub timeouts: BTreeSet<(ServerTime, ClientKey)>,
+    /// Waiters whose token has just been granted to an earlier copy of the same request.
+    pub already_granted: Vec<ClientKey>,
+    pub ties: Ties,
     /// The clients that have yet to authenticate, longest waiting first.
     pub strangers: BTreeSet<(ServerTime, ClientKey)>,
     pub pubsub: PubSub,
@@ -79,6 +84,8 @@ impl Host {
             sessions: Sessions::default(),
             events: VecDeque::new(),
             timeouts: BTreeSet::new(),
+            already_granted: Vec::new(),
+            ties: Ties::default(),
             strangers: BTreeSet::new(),
             pubsub: PubSub::default(),
             monitors: BTreeSet::new(),

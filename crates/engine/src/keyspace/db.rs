@@ -2,8 +2,8 @@
 
 use ahash::RandomState;
 
-use super::store::{self, CLASSES, Place, Store};
-use super::{Fence, Value};
+use super::store::{self, CACHED, CLASSES, Place, Store};
+use super::{Fence, Text, Value};
 use crate::collection::{Collection, Edit};
 use crate::effect::Change;
 use crate::index::{Index, KeyHash};
@@ -18,6 +18,8 @@ pub(super) struct Db {
     /// How many keys have a deadline.
     pub expiring: usize,
     pub footprint: usize,
+    /// The part of the footprint that eviction could free.
+    pub cached_bytes: usize,
     /// No later than any deadline in the pages that the sweep is not about to visit.
     pub earliest: ServerTime,
     /// Links rehashed by the latest change, for the work meter.
@@ -35,6 +37,7 @@ impl Db {
             len: 0,
             expiring: 0,
             footprint: 0,
+            cached_bytes: 0,
             earliest: ServerTime::NEVER,
             rehashed: 0,
             removed: None,
@@ -80,9 +83,7 @@ impl Db {
         change: Change<'_>,
     ) -> Option<Place> {
         match (change, place) {
-            (Change::Put { value, deadline, fence }, _) => {
-                Some(self.put_string(hash, place, key, value, deadline, fence))
-            }
+            (Change::Put(text), _) => Some(self.put_string(hash, place, key, text)),
             (Change::Create { kind, version, deadline, fence }, _) => {
                 let empty = Box::new(Collection::new(kind, version));
                 Some(self.put_collection(hash, place, key, empty, deadline, fence))
@@ -135,8 +136,9 @@ impl Db {
         fence: Fence,
     ) -> Place {
         old.inspect(|old| self.remove(hash, *old));
-        self.count(Value::Collection(&collection).footprint(key.len()), deadline);
+        let footprint = Value::Collection(&collection).footprint(key.len(), b"");
         let place = self.store.push_collection(key, collection, deadline, fence);
+        self.count(place, footprint, deadline);
         self.rehashed += self.index.insert(hash, place.into());
         place
     }
@@ -147,22 +149,24 @@ impl Db {
         hash: KeyHash,
         old: Option<Place>,
         key: &[u8],
-        value: &[u8],
-        deadline: ServerTime,
-        fence: Fence,
+        text: Text<'_>,
     ) -> Place {
-        let class = store::class_for(key.len(), value.len());
+        let class = store::class_for(key.len(), text.value.len(), text.annex);
         let place = if let Some(place) = old.filter(|old| old.class == class && !old.is_boxed()) {
             self.uncount(place);
-            self.store.overwrite(place, key, value, deadline, fence);
+            self.store.overwrite(place, key, text);
             place
         } else {
             old.inspect(|old| self.remove(hash, *old));
-            let place = self.store.push_string(key, value, deadline, fence);
+            let place = self.store.push_string(key, text);
             self.rehashed += self.index.insert(hash, place.into());
             place
         };
-        self.count(store::string_footprint(key.len(), value.len()), deadline);
+        self.count(
+            place,
+            store::string_footprint(key.len(), text.value.len(), text.annex),
+            text.deadline,
+        );
         place
     }
 
@@ -179,7 +183,12 @@ impl Db {
         if !place.is_boxed() {
             let (key, mut value, deadline) = (entry.key.to_vec(), value.to_vec(), entry.deadline);
             splice(&mut value, offset, bytes);
-            return self.put_string(hash, Some(place), &key, &value, deadline, fence);
+            return self.put_string(
+                hash,
+                Some(place),
+                &key,
+                Text { value: &value, annex: b"", deadline, fence },
+            );
         }
         self.recounting(place, |store| {
             splice(store.boxed_string(place), offset, bytes);
@@ -201,14 +210,15 @@ impl Db {
         self.uncount(place);
         change(&mut self.store);
         let entry = self.store.get(place);
-        self.count(entry.footprint(), entry.deadline);
+        self.count(place, entry.footprint(), entry.deadline);
     }
 
     #[inline]
-    fn count(&mut self, footprint: usize, deadline: ServerTime) {
+    fn count(&mut self, place: Place, footprint: usize, deadline: ServerTime) {
         self.len += 1;
         self.expiring += usize::from(deadline != ServerTime::NEVER);
         self.footprint += footprint;
+        self.cached_bytes += if place.class == CACHED { footprint } else { 0 };
         self.earliest = self.earliest.min(deadline);
     }
 
@@ -217,7 +227,9 @@ impl Db {
         let entry = self.store.get(place);
         self.len -= 1;
         self.expiring -= usize::from(entry.deadline != ServerTime::NEVER);
-        self.footprint -= entry.footprint();
+        let footprint = entry.footprint();
+        self.footprint -= footprint;
+        self.cached_bytes -= if place.class == CACHED { footprint } else { 0 };
     }
 }
 

@@ -1,6 +1,6 @@
 //! A stored key, as commands see it.
 
-use super::{Fence, store};
+use super::{Annex, Fence, store};
 use crate::collection::{Collection, Edit};
 use crate::time::ServerTime;
 
@@ -8,8 +8,19 @@ use crate::time::ServerTime;
 pub(crate) struct Entry<'a> {
     pub key: &'a [u8],
     pub value: Value<'a>,
+    /// Encoded, and empty for all that Redis commands make.
+    pub annex: &'a [u8],
     pub deadline: ServerTime,
     /// The counter's value when the key was created or its string last became a different one.
+    pub fence: Fence,
+}
+
+/// A string with all that is stored beside it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Text<'a> {
+    pub value: &'a [u8],
+    pub annex: &'a [u8],
+    pub deadline: ServerTime,
     pub fence: Fence,
 }
 
@@ -30,26 +41,34 @@ impl Value<'_> {
 
     /// What it counts for against the memory cap, under a key of `key_len` bytes.
     #[inline]
-    pub(crate) fn footprint(self, key_len: usize) -> usize {
+    pub(crate) fn footprint(self, key_len: usize, annex: &[u8]) -> usize {
         match self {
-            Self::String(value) => store::string_footprint(key_len, value.len()),
+            Self::String(value) => store::string_footprint(key_len, value.len(), annex),
             Self::Collection(collection) => store::boxed_footprint(key_len, collection.footprint()),
         }
     }
 }
 
-impl Entry<'_> {
+impl<'a> Entry<'a> {
+    #[inline]
+    pub(crate) fn annex(&self) -> Annex<'a> {
+        Annex::decode(self.annex).expect("it was checked on its way in")
+    }
+
     #[inline]
     pub(crate) fn footprint(&self) -> usize {
-        self.value.footprint(self.key.len())
+        self.value.footprint(self.key.len(), self.annex)
     }
 }
 
 /// The same text for the same contents, whatever their layout.
 impl std::fmt::Display for Entry<'_> {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self { key, value, deadline: ServerTime(deadline), fence: Fence(fence) } = self;
+        let Self { key, value, annex, deadline: ServerTime(deadline), fence: Fence(fence) } = self;
         write!(formatter, "{} fence={fence} deadline={deadline} ", key.escape_ascii())?;
+        if !annex.is_empty() {
+            write!(formatter, "annex={} ", annex.escape_ascii())?;
+        }
         let collection = match value {
             Value::String(value) => return value.escape_ascii().fmt(formatter),
             Value::Collection(collection) => collection,

@@ -1,4 +1,4 @@
-//! The memory cap. Only net growth is ever refused, and nothing is evicted.
+//! The memory cap. Only net growth is ever refused.
 
 use crate::limits::memory_reserve;
 
@@ -9,11 +9,13 @@ pub(crate) struct Memory {
     /// What a script or EXEC found in use when it began. It may always come back up to that.
     used_at_start: Option<usize>,
     is_reserve_open: bool,
+    /// By how much the latest refusal missed.
+    shortfall: usize,
 }
 
 impl Memory {
     pub(super) fn new(cap: usize) -> Self {
-        Self { cap, used: 0, used_at_start: None, is_reserve_open: false }
+        Self { cap, used: 0, used_at_start: None, is_reserve_open: false, shortfall: 0 }
     }
 
     pub(crate) fn used(&self) -> usize {
@@ -27,15 +29,26 @@ impl Memory {
     }
 
     #[inline]
-    pub(super) fn admits(&self, growth: usize) -> bool {
+    pub(super) fn admits(&mut self, growth: usize) -> bool {
         growth == 0 || self.fits_under_cap(growth) || self.admits_past_cap(growth)
     }
 
     #[cold]
-    fn admits_past_cap(&self, growth: usize) -> bool {
-        let Some(used_at_start) = self.used_at_start else { return false };
+    fn admits_past_cap(&mut self, growth: usize) -> bool {
         let reserve = if self.is_reserve_open { memory_reserve(self.cap) } else { 0 };
-        self.used.saturating_add(growth) <= used_at_start.max(self.cap.saturating_add(reserve))
+        let limit =
+            self.used_at_start.map_or(self.cap, |used| used.max(self.cap.saturating_add(reserve)));
+        self.shortfall = self.used.saturating_add(growth).saturating_sub(limit);
+        self.shortfall == 0
+    }
+
+    pub(super) fn take_shortfall(&mut self) -> usize {
+        std::mem::take(&mut self.shortfall)
+    }
+
+    /// Lets what runs next have `bytes` more, whatever the cap.
+    pub(crate) fn promise(&mut self, bytes: usize) {
+        (self.used_at_start, self.is_reserve_open) = (Some(self.used + bytes), false);
     }
 
     #[inline]
@@ -58,7 +71,7 @@ impl Memory {
     }
 
     #[inline]
-    pub(super) fn resize(&mut self, before: usize, after: usize) {
+    pub(crate) fn resize(&mut self, before: usize, after: usize) {
         self.used = self.used + after - before;
     }
 }

@@ -1,10 +1,13 @@
 //! The sixteen databases, and everything that has to follow a change to them.
 
+mod annex;
 mod db;
 mod entry;
+mod evict;
 mod garbage;
 mod memory;
 mod notice;
+mod queue;
 mod slot;
 mod snapshot;
 mod store;
@@ -13,14 +16,16 @@ mod watch;
 
 use ahash::RandomState;
 
+pub(crate) use self::annex::{Annex, Digest};
 use self::db::Db;
-pub(crate) use self::entry::{Entry, Value};
+pub(crate) use self::entry::{Entry, Text, Value};
 use self::garbage::Garbage;
 use self::memory::Memory;
 pub use self::notice::EventClasses;
 use self::notice::Notices;
 pub(crate) use self::notice::{KeyEvent, Notice};
-pub(crate) use self::slot::Slot;
+pub(crate) use self::queue::Queue;
+pub(crate) use self::slot::{Holder, Mode, Slot};
 pub use self::snapshot::SnapshotCursor;
 pub(crate) use self::store::string_footprint;
 use self::walk::Sweep;
@@ -35,6 +40,9 @@ use crate::{Error, Result};
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Fence(pub u64);
 
+/// Each database that clients can select has a hidden twin, for its fill leases.
+const STORED_DATABASES: usize = 2 * DATABASES;
+
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct DbId(pub(crate) u8);
 
@@ -43,18 +51,34 @@ impl DbId {
         (0..DATABASES as i64).contains(&number).then_some(Self(number as u8))
     }
 
+    /// Those that clients can select.
     pub fn all() -> impl Iterator<Item = Self> {
-        (0..DATABASES as u8).map(Self)
+        Self::stored().take(DATABASES)
+    }
+
+    #[inline]
+    pub fn stored() -> impl Iterator<Item = Self> {
+        (0..STORED_DATABASES as u8).map(Self)
+    }
+
+    #[inline]
+    pub fn fills(self) -> Self {
+        Self(self.0 | DATABASES as u8)
+    }
+
+    #[inline]
+    pub fn is_fills(self) -> bool {
+        self == self.fills()
     }
 
     #[inline]
     pub fn index(self) -> usize {
-        usize::from(self.0) % DATABASES
+        usize::from(self.0) % STORED_DATABASES
     }
 }
 
 #[derive(Debug)]
-struct Databases([Db; DATABASES]);
+struct Databases([Db; STORED_DATABASES]);
 
 impl std::ops::Index<DbId> for Databases {
     type Output = Db;
@@ -89,6 +113,7 @@ pub(crate) struct Keyspace {
     pub watches: Watches,
     pub notices: Notices,
     pub lapsed_keys: u64,
+    pub evicted_keys: u64,
 }
 
 impl Keyspace {
@@ -109,6 +134,7 @@ impl Keyspace {
             meter: Meter::default(),
             watches: Watches::new(&hasher),
             lapsed_keys: 0,
+            evicted_keys: 0,
         }
     }
 
@@ -160,7 +186,10 @@ impl Keyspace {
     }
 
     pub(crate) fn flush(&mut self, db: DbId) {
-        if self.len(db) > 0 {
+        for db in [db, db.fills()] {
+            if self.len(db) == 0 {
+                continue;
+            }
             let table = &self.dbs[db];
             let exists = |key: &[u8]| table.find(table.hash(key), key).is_some();
             let watched = self.watches.touch_existing(db, exists);
@@ -185,7 +214,8 @@ impl Keyspace {
 
     /// When `maintain` next has something to do.
     pub(crate) fn maintenance_due(&self) -> ServerTime {
-        if self.garbage.is_empty() { self.sweep_due() } else { self.now.server }
+        let due = self.sweep_due().min(self.watches.next_alarm().after(1));
+        if self.garbage.is_empty() { due } else { self.now.server }
     }
 
     /// Frees garbage and lapsed keys, doing about `budget` work on each.
@@ -243,7 +273,7 @@ impl Keyspace {
     }
 
     #[inline]
-    fn next_fence(&mut self) -> Fence {
+    pub(crate) fn next_fence(&mut self) -> Fence {
         self.last_fence.0 += 1;
         assert!(self.last_fence.0 < 1 << 53, "the fence counter is exhausted");
         self.last_fence

@@ -64,6 +64,7 @@ impl KeyEvent {
     pub const EXPIRE: Self = Self::generic("expire");
     pub const PERSIST: Self = Self::generic("persist");
     pub const LAPSE: Self = Self(EventClasses::EXPIRED, "expired");
+    pub const EVICT: Self = Self(EventClasses::EVICTED, "evicted");
     pub const NEW: Self = Self(EventClasses::NEW, "new");
     pub const OVERWRITTEN: Self = Self(EventClasses::OVERWRITTEN, "overwritten");
     pub const TYPE_CHANGED: Self = Self(EventClasses::TYPE_CHANGED, "type_changed");
@@ -101,7 +102,7 @@ impl Notices {
 
     #[inline]
     pub fn event(&mut self, db: DbId, key: &[u8], event: KeyEvent) {
-        if self.classes.intersects(event.0) {
+        if self.classes.intersects(event.0) && !db.is_fills() {
             self.pending.push(Notice::Event { db, key: key.into(), event });
         }
     }

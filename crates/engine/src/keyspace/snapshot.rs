@@ -41,7 +41,7 @@ impl Keyspace {
     ) -> bool {
         self.is_snapshotting = true;
         while out.len() < bytes {
-            let Some(db) = DbId::new(at.db as i64) else {
+            let Some(db) = DbId::stored().nth(at.db) else {
                 self.is_snapshotting = false;
                 return true;
             };

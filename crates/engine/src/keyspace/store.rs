@@ -4,7 +4,7 @@
 //! no fragmentation. An entry therefore only ever moves down its array, and a walk from the top
 //! meets every entry that stays, however the array changes meanwhile.
 
-use super::{Entry, Fence, Value};
+use super::{Annex, Entry, Fence, Text, Value};
 use crate::collection::Collection;
 use crate::index::ADDRESS_BITS;
 use crate::time::ServerTime;
@@ -12,8 +12,9 @@ use crate::time::ServerTime;
 const PAGE_BYTES: usize = 16 << 10;
 
 // A slot is a deadline (8 bytes), a fence (7), a key length and a value length (1 each), the key
-// and the value.
+// and the value. If the fence's top bit is set, a length byte and an annex follow.
 const FENCE_AT: usize = 8;
+const HAS_ANNEX: u64 = 1 << 55;
 const KEY_LEN_AT: usize = 15;
 const VALUE_LEN_AT: usize = 16;
 const HEADER_BYTES: usize = 17;
@@ -23,7 +24,9 @@ const SMALLEST_SLOT: usize = HEADER_BYTES.next_multiple_of(SLOT_STEP);
 pub(super) const CLASSES: usize = 1 << (ADDRESS_BITS - u32::BITS);
 /// The class whose slots hold only a header. It has the collections, and strings too long to pack.
 const BOXED: u8 = CLASSES as u8 - 1;
-const LARGEST_PACKED_SLOT: usize = SMALLEST_SLOT + (BOXED as usize - 1) * SLOT_STEP;
+/// Cache entries are boxed in a class of their own, so that eviction can pick one at random.
+pub(super) const CACHED: u8 = BOXED - 1;
+const LARGEST_PACKED_SLOT: usize = SMALLEST_SLOT + (CACHED as usize - 1) * SLOT_STEP;
 
 /// An entry's address. It holds until the next removal.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -34,7 +37,7 @@ pub(super) struct Place {
 
 impl Place {
     pub fn is_boxed(self) -> bool {
-        self.class == BOXED
+        self.class >= CACHED
     }
 }
 
@@ -56,6 +59,15 @@ impl From<u64> for Place {
 struct Boxed {
     key: Box<[u8]>,
     value: Owned,
+    annex: Box<[u8]>,
+    /// When a cache entry was last looked up. It is not logged.
+    used_at: ServerTime,
+}
+
+impl Boxed {
+    fn footprint(&self) -> usize {
+        self.value.view().footprint(self.key.len(), &self.annex)
+    }
 }
 
 #[derive(Debug)]
@@ -82,7 +94,7 @@ struct Page {
     bytes: Box<[u8]>,
     /// No later than any deadline in the page, so that the sweep can skip it.
     earliest: ServerTime,
-    /// One per slot in the boxed class, and otherwise empty.
+    /// One per slot in a boxed class, and otherwise empty.
     boxed: Vec<Boxed>,
 }
 
@@ -100,8 +112,10 @@ pub(super) struct Store {
 }
 
 #[inline]
-pub(super) fn class_for(key_len: usize, value_len: usize) -> u8 {
-    match (HEADER_BYTES + key_len + value_len).next_multiple_of(SLOT_STEP) {
+pub(super) fn class_for(key_len: usize, value_len: usize, annex: &[u8]) -> u8 {
+    let annex_bytes = if annex.is_empty() { 0 } else { 1 + annex.len() };
+    match (HEADER_BYTES + key_len + value_len + annex_bytes).next_multiple_of(SLOT_STEP) {
+        _ if Annex::is_cached(annex) => CACHED,
         slot @ ..=LARGEST_PACKED_SLOT => ((slot - SMALLEST_SLOT) / SLOT_STEP) as u8,
         _ => BOXED,
     }
@@ -109,7 +123,7 @@ pub(super) fn class_for(key_len: usize, value_len: usize) -> u8 {
 
 #[inline]
 fn slot_bytes(class: u8) -> usize {
-    SMALLEST_SLOT + if class == BOXED { 0 } else { usize::from(class) * SLOT_STEP }
+    SMALLEST_SLOT + if class >= CACHED { 0 } else { usize::from(class) * SLOT_STEP }
 }
 
 /// What the index takes for each entry, on average.
@@ -117,9 +131,9 @@ const INDEX_SHARE: usize = 16;
 
 /// What a string counts for against the memory cap.
 #[inline]
-pub(crate) fn string_footprint(key_len: usize, value_len: usize) -> usize {
-    match class_for(key_len, value_len) {
-        BOXED => boxed_footprint(key_len, value_len),
+pub(crate) fn string_footprint(key_len: usize, value_len: usize, annex: &[u8]) -> usize {
+    match class_for(key_len, value_len, annex) {
+        CACHED.. => boxed_footprint(key_len, value_len + annex.len()),
         class => INDEX_SHARE + slot_bytes(class),
     }
 }
@@ -153,14 +167,28 @@ impl Store {
         let bytes = &page.bytes[slot * class.slot_bytes..][..class.slot_bytes];
         let (header, body) =
             bytes.split_first_chunk::<HEADER_BYTES>().expect("slots hold a header");
-        let (key, value) = if place.is_boxed() {
-            (&*page.boxed[slot].key, page.boxed[slot].value.view())
+        let fence = word(header, FENCE_AT);
+        let (key, value, annex) = if place.is_boxed() {
+            let boxed = &page.boxed[slot];
+            (&*boxed.key, boxed.value.view(), &*boxed.annex)
         } else {
             let (key, rest) = body.split_at(header[KEY_LEN_AT].into());
-            (key, Value::String(&rest[..header[VALUE_LEN_AT].into()]))
+            let (value, rest) = rest.split_at(header[VALUE_LEN_AT].into());
+            let annex = if fence & HAS_ANNEX == 0 { &[] } else { &rest[1..][..rest[0].into()] };
+            (key, Value::String(value), annex)
         };
-        let fence = Fence(word(header, FENCE_AT) & (u64::MAX >> 8));
-        Entry { key, value, deadline: ServerTime(word(header, 0)), fence }
+        let (deadline, fence) = (ServerTime(word(header, 0)), Fence(fence & (HAS_ANNEX - 1)));
+        Entry { key, value, annex, deadline, fence }
+    }
+
+    pub fn used_at(&self, place: Place) -> ServerTime {
+        let class = &self.classes[usize::from(place.class)];
+        let (page, slot) = class.locate(place.index);
+        class.pages[page].boxed[slot].used_at
+    }
+
+    pub fn mark_used(&mut self, place: Place, now: ServerTime) {
+        self.boxed(place).expect("cache entries are boxed").used_at = now;
     }
 
     #[inline]
@@ -171,18 +199,12 @@ impl Store {
     }
 
     #[inline]
-    pub fn push_string(
-        &mut self,
-        key: &[u8],
-        value: &[u8],
-        deadline: ServerTime,
-        fence: Fence,
-    ) -> Place {
-        match class_for(key.len(), value.len()) {
-            BOXED => self.push_boxed(key, Owned::String(value.into()), deadline, fence),
+    pub fn push_string(&mut self, key: &[u8], text: Text<'_>) -> Place {
+        match class_for(key.len(), text.value.len(), text.annex) {
+            class @ CACHED.. => self.push_boxed(class, key, Owned::String(text.value.into()), text),
             class => {
                 let place = self.grow(class).0;
-                self.overwrite(place, key, value, deadline, fence);
+                self.overwrite(place, key, text);
                 place
             }
         }
@@ -195,27 +217,28 @@ impl Store {
         deadline: ServerTime,
         fence: Fence,
     ) -> Place {
-        self.push_boxed(key, Owned::Collection(collection), deadline, fence)
+        let terms = Text { value: b"", annex: b"", deadline, fence };
+        self.push_boxed(BOXED, key, Owned::Collection(collection), terms)
     }
 
     /// Replaces a packed entry with one of the same class.
     #[inline]
-    pub fn overwrite(
-        &mut self,
-        place: Place,
-        key: &[u8],
-        value: &[u8],
-        deadline: ServerTime,
-        fence: Fence,
-    ) {
+    pub fn overwrite(&mut self, place: Place, key: &[u8], text: Text<'_>) {
+        let Text { value, annex, deadline, fence } = text;
+        let fence = if annex.is_empty() { fence.0 } else { fence.0 | HAS_ANNEX };
         let bytes = self.slot_mut(place, deadline);
         bytes[..FENCE_AT].copy_from_slice(&deadline.0.to_le_bytes());
-        bytes[FENCE_AT..KEY_LEN_AT].copy_from_slice(&fence.0.to_le_bytes()[..7]);
+        bytes[FENCE_AT..KEY_LEN_AT].copy_from_slice(&fence.to_le_bytes()[..7]);
         bytes[KEY_LEN_AT] = key.len() as u8;
         bytes[VALUE_LEN_AT] = value.len() as u8;
         let (key_bytes, rest) = bytes[HEADER_BYTES..].split_at_mut(key.len());
         key_bytes.copy_from_slice(key);
-        rest[..value.len()].copy_from_slice(value);
+        let (value_bytes, rest) = rest.split_at_mut(value.len());
+        value_bytes.copy_from_slice(value);
+        if !annex.is_empty() {
+            rest[0] = annex.len() as u8;
+            rest[1..][..annex.len()].copy_from_slice(annex);
+        }
     }
 
     pub fn set_deadline(&mut self, place: Place, deadline: ServerTime) {
@@ -228,12 +251,18 @@ impl Store {
     }
 
     pub fn boxed_string(&mut self, place: Place) -> &mut Vec<u8> {
-        let Some(Owned::String(value)) = self.owned(place) else { unreachable!("a boxed string") };
+        let Some(Boxed { value: Owned::String(value), .. }) = self.boxed(place) else {
+            unreachable!("a boxed string")
+        };
         value
     }
 
     pub fn collection_mut(&mut self, place: Place) -> Option<&mut Collection> {
-        if let Owned::Collection(collection) = self.owned(place)? { Some(collection) } else { None }
+        if let Owned::Collection(collection) = &mut self.boxed(place)?.value {
+            Some(collection)
+        } else {
+            None
+        }
     }
 
     /// Removes an entry, leaving any collection in `removed`. If another entry took its place,
@@ -283,8 +312,7 @@ impl Store {
     /// store, and the collections that the page held.
     pub fn take_page(&mut self) -> Option<(usize, impl Iterator<Item = Box<Collection>> + use<>)> {
         let page = self.classes.iter_mut().find_map(|class| class.pages.pop())?;
-        let boxed: usize =
-            page.boxed.iter().map(|it| it.value.view().footprint(it.key.len())).sum();
+        let boxed: usize = page.boxed.iter().map(Boxed::footprint).sum();
         Some((
             PAGE_BYTES + boxed,
             page.boxed.into_iter().filter_map(|it| it.value.into_collection()),
@@ -304,23 +332,22 @@ impl Store {
         (place, &mut class.pages[page])
     }
 
-    fn push_boxed(
-        &mut self,
-        key: &[u8],
-        value: Owned,
-        deadline: ServerTime,
-        fence: Fence,
-    ) -> Place {
-        let (place, page) = self.grow(BOXED);
-        page.boxed.push(Boxed { key: key.into(), value });
-        self.overwrite(place, b"", b"", deadline, fence);
+    fn push_boxed(&mut self, class: u8, key: &[u8], value: Owned, terms: Text<'_>) -> Place {
+        let (place, page) = self.grow(class);
+        page.boxed.push(Boxed {
+            key: key.into(),
+            value,
+            annex: terms.annex.into(),
+            used_at: ServerTime(0),
+        });
+        self.overwrite(place, b"", Text { value: b"", annex: b"", ..terms });
         place
     }
 
-    fn owned(&mut self, place: Place) -> Option<&mut Owned> {
+    fn boxed(&mut self, place: Place) -> Option<&mut Boxed> {
         let class = &mut self.classes[usize::from(place.class) % CLASSES];
         let (page, slot) = class.locate(place.index);
-        Some(&mut class.pages[page].boxed.get_mut(slot)?.value)
+        class.pages[page].boxed.get_mut(slot)
     }
 
     #[inline]

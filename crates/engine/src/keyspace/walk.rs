@@ -56,7 +56,7 @@ impl Keyspace {
         if self.sweep.running.is_some() {
             return self.now.server;
         }
-        let earliest = DbId::all().map(|db| self.dbs[db].earliest).min();
+        let earliest = DbId::stored().map(|db| self.dbs[db].earliest).min();
         earliest.unwrap_or(ServerTime::NEVER).after(1).max(self.sweep.not_before)
     }
 
@@ -78,7 +78,7 @@ impl Keyspace {
             return None;
         }
         let is_due = |db: &DbId| self.now.has_passed(self.dbs[*db].earliest);
-        let Some(db) = DbId::all().skip(self.sweep.next_db).find(is_due) else {
+        let Some(db) = DbId::stored().skip(self.sweep.next_db).find(is_due) else {
             if std::mem::take(&mut self.sweep.next_db) > 0 {
                 self.sweep.not_before = self.now.server.after(SWEEP_INTERVAL_MILLIS);
             }

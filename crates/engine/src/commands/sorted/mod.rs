@@ -247,7 +247,7 @@ fn pop(cx: &mut Call<'_>, args: Args<'_>, end: End) -> Result {
 fn blocking_pop(cx: &mut Call<'_>, args: Args<'_>, end: End) -> Result {
     let (until, keys) = (timeout_seconds(args[args.len() - 1], cx.keys.now)?, 1..args.len() - 1);
     match first_existing(cx, &args[keys.clone()], SORTED)? {
-        None => cx.block_on_keys(until, SORTED, args, keys),
+        None => cx.block_for_element(until, SORTED, args, keys)?,
         Some(key) => {
             let taken = take(cx, key, end, 1)?;
             cx.out.array(3);

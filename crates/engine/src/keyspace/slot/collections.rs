@@ -24,6 +24,7 @@ fn event(kind: Kind, name: &'static str) -> KeyEvent {
         Kind::List => EventClasses::LIST,
         Kind::Set => EventClasses::SET,
         Kind::Sorted => EventClasses::SORTED,
+        Kind::Holders => EventClasses::GENERIC,
     };
     KeyEvent(class, name)
 }
@@ -116,7 +117,7 @@ impl<'a> Slot<'a> {
             self.delete();
             return Ok(());
         }
-        let footprint = Value::Collection(&collection).footprint(self.key.len());
+        let footprint = Value::Collection(&collection).footprint(self.key.len(), b"");
         self.keys.admit(footprint.saturating_sub(self.footprint()))?;
         let (old_type, kind) = (self.type_name(), collection.kind());
         self.install(collection, ServerTime::NEVER);
@@ -136,6 +137,7 @@ impl<'a> Slot<'a> {
         let place = self.keys.change_db(db, put);
         self.place = Some(place);
         self.keys.touch(db, key, false);
+        self.keys.void_fill(db, key);
         if let Some(effects) = &mut self.keys.effects {
             Effect::encode_entry(db, self.keys.dbs[db].store.get(place), effects);
         }

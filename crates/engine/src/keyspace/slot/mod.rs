@@ -2,10 +2,12 @@
 //! fences, memory, WATCH, waiters, notifications and invalidations are each handled once, here.
 
 mod collections;
+mod leases;
 mod strings;
 
-use super::store::Place;
-use super::{DbId, Entry, KeyEvent, Keyspace, Value};
+pub(crate) use self::leases::{Holder, Mode};
+use super::store::{CACHED, Place};
+use super::{DbId, Entry, Fence, KeyEvent, Keyspace, Value};
 use crate::effect::{Change, Effect};
 use crate::index::KeyHash;
 use crate::limits::Meter;
@@ -31,6 +33,7 @@ impl Keyspace {
                 slot.lapse();
             } else {
                 slot.keys.memory.open_reserve();
+                slot.mark_used();
             }
         }
         slot
@@ -38,10 +41,23 @@ impl Keyspace {
 
     /// Removes a lapsed key that a walk has come upon. `scratch` saves an allocation per key.
     pub(super) fn lapse_at(&mut self, db: DbId, place: Place, scratch: &mut Vec<u8>) {
-        scratch.clear();
-        scratch.extend_from_slice(self.dbs[db].store.get(place).key);
-        let hash = self.dbs[db].hash(scratch);
-        Slot { keys: self, db, key: scratch, hash, place: Some(place) }.lapse();
+        self.slot_at(db, place, scratch).lapse();
+    }
+
+    /// Like a lapse, this is not a write, and leaves any fill lease alone.
+    pub(super) fn evict_at(&mut self, db: DbId, place: Place, scratch: &mut Vec<u8>) {
+        self.evicted_keys += 1;
+        let mut slot = self.slot_at(db, place, scratch);
+        slot.commit(Change::Lapse);
+        slot.announce(KeyEvent::EVICT);
+    }
+
+    #[inline]
+    fn slot_at<'a>(&'a mut self, db: DbId, place: Place, key: &'a mut Vec<u8>) -> Slot<'a> {
+        key.clear();
+        key.extend_from_slice(self.dbs[db].store.get(place).key);
+        let hash = self.dbs[db].hash(key);
+        Slot { keys: self, db, key, hash, place: Some(place) }
     }
 
     /// Carries a key that exists to another name, which gets a new fence and keeps the deadline.
@@ -57,7 +73,7 @@ impl Keyspace {
         // A snapshot under way could miss a key that moves, unless the log has all of it.
         let may_move = left.is_some() && !self.is_snapshotting;
         let mut source = self.find(db, key);
-        let Entry { value, deadline, .. } = source.get().expect("the source exists");
+        let Entry { value, annex, deadline, .. } = source.get().expect("the source exists");
         match value {
             Value::Collection(_) if may_move => {
                 let fence = self.next_fence();
@@ -66,6 +82,7 @@ impl Keyspace {
                 self.record(effect);
                 self.touch(db, key, false);
                 self.touch(to_db, to_key, false);
+                self.void_fill(to_db, to_key);
             }
             Value::Collection(collection) => {
                 let copy = collection.clone();
@@ -73,9 +90,9 @@ impl Keyspace {
                 self.find(to_db, to_key).install(copy, deadline);
             }
             Value::String(value) => {
-                let copy = value.to_vec();
+                let (copy, annex) = (value.to_vec(), annex.to_vec());
                 left.inspect(|_| source.commit(Change::Delete));
-                self.find(to_db, to_key).write(&copy, deadline);
+                self.find(to_db, to_key).write(&copy, &annex, deadline);
             }
         }
         self.notices.event(to_db, to_key, KeyEvent::NEW);
@@ -88,7 +105,22 @@ impl Keyspace {
     #[inline(always)]
     fn touch(&mut self, db: DbId, key: &[u8], by_clock: bool) {
         self.watches.touch(db, key);
-        self.notices.changed(key, by_clock);
+        if !db.is_fills() {
+            self.notices.changed(key, by_clock);
+        }
+    }
+
+    /// A write means that the source has changed, so what a filler has read may be out of date.
+    #[inline(always)]
+    fn void_fill(&mut self, db: DbId, key: &[u8]) {
+        if self.len(db.fills()) > 0 && !db.is_fills() {
+            self.end_fill(db, key);
+        }
+    }
+
+    #[inline(never)]
+    fn end_fill(&mut self, db: DbId, key: &[u8]) {
+        self.find(db.fills(), key).delete();
     }
 }
 
@@ -144,6 +176,8 @@ impl Slot<'_> {
         if existed {
             self.commit(Change::Delete);
             self.announce(KeyEvent::DELETE);
+        } else {
+            self.keys.void_fill(self.db, self.key);
         }
         existed
     }
@@ -151,6 +185,17 @@ impl Slot<'_> {
     /// The work meter, for a command that does costly work on the value.
     pub(crate) fn meter(&mut self) -> &mut Meter {
         &mut self.keys.meter
+    }
+
+    pub(crate) fn next_fence(&mut self) -> Fence {
+        self.keys.next_fence()
+    }
+
+    #[inline(always)]
+    fn mark_used(&mut self) {
+        if let Some(place) = self.place.filter(|place| place.class == CACHED) {
+            self.keys.dbs[self.db].store.mark_used(place, self.keys.now.server);
+        }
     }
 
     fn lapse(&mut self) {
@@ -186,5 +231,8 @@ impl Slot<'_> {
         self.place = self.keys.change_db(db, |table| table.apply(hash, place, key, change));
         self.keys.touch(db, key, change == Change::Lapse);
         self.keys.record(Effect::Change { db, key, change });
+        if !matches!(change, Change::Lapse | Change::Deadline(_)) {
+            self.keys.void_fill(db, key);
+        }
     }
 }

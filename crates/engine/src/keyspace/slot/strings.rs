@@ -4,7 +4,7 @@ use super::Slot;
 use crate::effect::Change;
 use crate::keyspace::db::splice;
 use crate::keyspace::store::{Place, string_footprint};
-use crate::keyspace::{KeyEvent, Value};
+use crate::keyspace::{Annex, Entry, KeyEvent, Text, Value};
 use crate::time::ServerTime;
 use crate::{Error, Result};
 
@@ -20,8 +20,8 @@ impl Slot<'_> {
 
     /// How much more memory the key would take with a string of `value_len` bytes.
     #[inline(always)]
-    pub(crate) fn growth(&self, value_len: usize) -> usize {
-        string_footprint(self.key.len(), value_len).saturating_sub(self.footprint())
+    pub(crate) fn growth(&self, value_len: usize, annex: &[u8]) -> usize {
+        string_footprint(self.key.len(), value_len, annex).saturating_sub(self.footprint())
     }
 
     /// Replaces whatever is there, as SET does. Without a deadline it keeps the one it has; one
@@ -29,7 +29,7 @@ impl Slot<'_> {
     #[inline(always)]
     pub(crate) fn set(&mut self, value: &[u8], deadline: Option<ServerTime>) -> Result {
         if deadline.is_none_or(|deadline| deadline > self.keys.now.server) {
-            self.keys.admit(self.growth(value.len()))?;
+            self.keys.admit(self.growth(value.len(), b""))?;
         }
         self.replace(value, deadline, [KeyEvent::SET, KeyEvent::EXPIRE]);
         Ok(())
@@ -61,7 +61,7 @@ impl Slot<'_> {
 
     /// Gives a string, or a missing key, its next value, as INCR does. The deadline stays.
     pub(crate) fn update(&mut self, value: &[u8], event: KeyEvent) -> Result {
-        self.keys.admit(self.growth(value.len()))?;
+        self.keys.admit(self.growth(value.len(), b""))?;
         if !self.exists() {
             self.announce(KeyEvent::NEW);
         }
@@ -75,12 +75,14 @@ impl Slot<'_> {
         let old = self.string()?.unwrap_or_default();
         let (old_len, end) = (old.len(), offset + bytes.len());
         let unchanged = old.get(offset..end) == Some(bytes);
-        self.keys.admit(self.growth(old_len.max(end)))?;
+        self.keys.admit(self.growth(old_len.max(end), b""))?;
         if offset > old_len {
             self.keys.meter.check()?;
             self.keys.meter.charge_bytes(offset - old_len);
         }
-        if !self.place.is_some_and(Place::is_boxed) {
+        if !self.place.is_some_and(Place::is_boxed)
+            || self.get().is_some_and(|entry| !entry.annex.is_empty())
+        {
             // The entry may change size and move, and a snapshot under way may then miss it. So
             // the log gets all of it.
             let mut value = self.string()?.unwrap_or_default().to_vec();
@@ -89,6 +91,7 @@ impl Slot<'_> {
         }
         if unchanged {
             self.keys.touch(self.db, self.key, false);
+            self.keys.void_fill(self.db, self.key);
         } else {
             let fence = self.keys.next_fence();
             self.commit(Change::Splice { offset, bytes, fence });
@@ -100,17 +103,23 @@ impl Slot<'_> {
     /// Rewriting the same value is how some libraries renew, so it keeps the fence.
     #[inline(always)]
     fn write_unless_same(&mut self, value: &[u8], deadline: ServerTime) {
-        if self.string() == Ok(Some(value)) {
-            self.commit(Change::Deadline(deadline));
-        } else {
-            self.write(value, deadline);
+        match self.get().filter(|entry| matches!(entry.value, Value::String(old) if old == value)) {
+            None => self.write(value, b"", deadline),
+            Some(entry) if matches!(entry.annex(), Annex::None | Annex::Lease { .. }) => {
+                self.commit(Change::Deadline(deadline));
+                self.keys.void_fill(self.db, self.key);
+            }
+            // What SET wrote is a plain string: always fresh, and never evicted.
+            Some(Entry { fence, .. }) => {
+                self.commit(Change::Put(Text { value, annex: b"", deadline, fence }))
+            }
         }
     }
 
     #[inline(always)]
-    pub(super) fn write(&mut self, value: &[u8], deadline: ServerTime) {
+    pub(super) fn write(&mut self, value: &[u8], annex: &[u8], deadline: ServerTime) {
         let fence = self.keys.next_fence();
         self.keys.meter.charge_bytes(value.len());
-        self.commit(Change::Put { value, deadline, fence });
+        self.commit(Change::Put(Text { value, annex, deadline, fence }));
     }
 }
