@@ -21,7 +21,15 @@ pub fn random_command(rng: &mut Rng, keys: u32) -> String {
     let any = [&hash, &list, &set, &sorted][rng.usize(..4)];
     match rng.u16(..800) {
         0 => "FLUSHDB".into(),
-        choice => match choice % 36 {
+        choice => match choice % 45 {
+            36 => format!("LOCK.ACQUIRE {key} t{db} {millis} LABEL {value}"),
+            37 => format!("LOCK.ACQUIRE shared{db} t{} {millis} SHARED LABEL {value}", small % 8),
+            38 => format!("LOCK.RELEASE shared{db} t{}", small % 8),
+            39 => format!("LOCK.MACQUIRE 2 {key} {other} t{db} {millis}"),
+            40 | 41 => format!("CACHE.GET k{db} t {millis}"),
+            42 => format!("CACHE.FILL k{db} t {value} {millis} STALE {small}"),
+            43 => format!("ONCE.BEGIN job{db} t {millis}"),
+            44 => format!("ONCE.FINISH job{db} t {value} {millis}"),
             18 => format!("HSET {hash}{numbers}"),
             19 => format!("HDEL {hash}{numbers}"),
             20 => format!("LPUSH {list}{numbers}"),

@@ -27,6 +27,8 @@ fn the_log_rebuilds_every_key_with_its_deadline_and_fence() {
         // Layouts may differ between the two, but each must have counted its own memory right.
         for rig in [&mut rig, &mut copy] {
             rig.call(DELETE_EVERY_KEY);
+            // Fill leases are not keys, and have to lapse.
+            rig.pass(500);
             assert_eq!(rig.info("used_memory"), 0, "seed {seed}");
         }
     }
