@@ -99,7 +99,11 @@ impl Settings {
                 line if line.to_lowercase().contains("pass") => {
                     anyhow::anyhow!("line {}: expected `password = \"TEXT\"` or `password-file = \"PATH\"`, once", number + 1)
                 }
-                line => anyhow::anyhow!("line {}, `{}`: {}", number + 1, line.escape_default(), error.message()),
+                // Nor one whose name is misspelled, so the value is left out.
+                line => {
+                    let name = line.split(['=', ' ', '\t', ':']).next().unwrap_or_default().escape_default();
+                    anyhow::anyhow!("line {}, `{name}`: {}", number + 1, error.message())
+                }
             }
         });
         parsed.with_context(|| format!("fix the config file {}", path.display()))

@@ -29,6 +29,8 @@ pub enum Event {
         bytes: Rc<[u8]>,
     },
     Killed(ClientKey),
+    /// A listener that one request owed more than the limits allow.
+    Evicted(ClientKey),
     Shutdown,
 }
 
@@ -180,7 +182,7 @@ impl Engine {
 
     #[inline]
     pub fn poll_event(&mut self) -> Option<Event> {
-        self.host.events.pop_front()
+        self.host.take_event()
     }
 
     /// Ends waits that have timed out, and does about `budget` work on freeing keys.
@@ -279,7 +281,7 @@ impl Engine {
     #[inline]
     pub fn measure_client(&mut self, client: ClientKey, buffered: usize) -> usize {
         let session = &mut self.host.sessions[client];
-        session.buffered = buffered;
+        (session.buffered, session.pushed_bytes) = (buffered, 0);
         buffered + session.footprint()
     }
 

@@ -92,8 +92,7 @@ mod tests {
     use super::*;
 
     fn matches(pattern: &str, text: &str) -> Result<bool> {
-        let mut meter = Meter::default();
-        meter.restart();
+        let mut meter = Meter::fresh();
         Glob::new(pattern.as_bytes(), &meter).matches(text.as_bytes(), &mut meter)
     }
 

@@ -95,7 +95,7 @@ impl Index {
     pub fn remove(&mut self, hash: KeyHash, address: u64) {
         let (shard, link) = (self.shard_mut(hash), Link::new(hash, address));
         shard.find_entry(spread(hash.tag()), |other| *other == link).expect("indexed").remove();
-        if shard.capacity() > 64.max(shard.len() * 8) {
+        if shard.capacity() > 16.max(shard.len() * 8) {
             shard.shrink_to(shard.len() * 2, |link| spread(link.tag()));
         }
     }

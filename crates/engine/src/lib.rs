@@ -28,7 +28,10 @@ pub use effect::UnreadableEffect;
 pub use engine::{Engine, Event};
 pub use error::{Error, Result};
 pub use keyspace::{EventClasses, Fence, SnapshotCursor};
-pub use limits::{MAX_MEMORY_CAP, MAX_SCRIPT_BYTES, MAX_STRANGER_REQUEST_BYTES, Meter, Pace, work};
+pub use limits::{
+    MAX_MEMORY_CAP, MAX_PUSH_BACKLOG_BYTES, MAX_SCRIPT_BYTES, MAX_STRANGER_REQUEST_BYTES, Meter,
+    Pace, work,
+};
 pub use script::{Interpreter, Invocation, Retention, ScriptAccess, ScriptId};
 pub use session::{ClientKey, Peer};
 pub use settings::{Counters, Identity, Settings};

@@ -26,6 +26,9 @@ pub(crate) const MAX_NAMES_PER_CLIENT: usize = 500_000;
 /// The most pattern subscriptions in all. Every publish is matched against each.
 pub(crate) const MAX_PATTERNS: usize = 100_000;
 
+/// The most that may wait for one subscriber, tracker or monitor to read.
+pub const MAX_PUSH_BACKLOG_BYTES: usize = 64 << 20;
+
 pub(crate) const MAX_SLOWLOG_ENTRIES: i64 = 10_000;
 
 /// The memory that users made by ACL SETUSER may take.
@@ -79,8 +82,8 @@ pub struct Meter {
 
 impl Meter {
     #[inline]
-    pub(crate) fn restart(&mut self) {
-        *self = Self { spent: work::COMMAND, budget: work::BUDGET };
+    pub(crate) fn fresh() -> Self {
+        Self { spent: work::COMMAND, budget: work::BUDGET }
     }
 
     #[inline]

@@ -67,6 +67,9 @@ pub(crate) struct Session {
     pub tracking: Option<Box<Tracking>>,
     /// The bytes in its connection's buffers, as last reported.
     pub buffered: usize,
+    /// What has been pushed to it since that report.
+    pub pushed_bytes: usize,
+    pub is_cut_off: bool,
     /// The version that each watched key had when it was watched.
     watched: BTreeMap<(DbId, Box<[u8]>), u64>,
     watched_bytes: usize,
@@ -156,6 +159,8 @@ impl Sessions {
             subscriptions: Subscriptions::default(),
             tracking: None,
             buffered: 0,
+            pushed_bytes: 0,
+            is_cut_off: false,
             watched: BTreeMap::new(),
             watched_bytes: 0,
         }))

@@ -44,6 +44,7 @@ pub(crate) struct Connection {
     pub state: State,
     /// The peer has shut down its sending side.
     pub input_ended: bool,
+    pub is_aborted: bool,
     /// It is in the node's list of connections with output.
     pub is_listed: bool,
     /// The memory that the node has counted for it.
@@ -64,6 +65,7 @@ impl Connection {
         Self {
             state: State::Idle,
             input_ended: false,
+            is_aborted: false,
             is_listed: false,
             counted_bytes: 0,
             parser: RequestParser::default(),
@@ -200,7 +202,13 @@ impl Connection {
     pub fn abort(&mut self, error: Option<&str>) {
         let is_in_step = self.sent == self.output.bytes().len();
         let Self { counted_bytes, is_listed, .. } = *self;
-        *self = Self { state: State::Closing, counted_bytes, is_listed, ..Self::new(usize::MAX) };
+        *self = Self {
+            state: State::Closing,
+            is_aborted: true,
+            counted_bytes,
+            is_listed,
+            ..Self::new(usize::MAX)
+        };
         if let Some(error) = error.filter(|_| is_in_step) {
             self.output.error(error);
         }

@@ -21,8 +21,6 @@ const OPEN_RECORD_BYTES: usize = 4 << 20;
 const QUEUE_WORK: u64 = 4 * SLICE_WORK;
 /// The most work that a turn spends on each kind of background task.
 const BACKGROUND_WORK: u64 = 100 * SLICE_WORK;
-/// A client is closed once this much is waiting for it and more is pushed.
-const PUSH_BACKLOG_BYTES: usize = 64 << 20;
 /// What a client that has not authenticated may hold.
 const STRANGER_BYTES: usize = 256 << 10;
 /// The clocks are read at least this often, so that a wall-clock step is logged promptly.
@@ -250,6 +248,12 @@ impl Node {
         }
     }
 
+    /// Whether the client is to be closed as soon as it has been offered its output, read or not.
+    #[inline]
+    pub fn is_aborted(&self, client: ClientKey) -> bool {
+        self.connection(client).is_some_and(|connection| connection.is_aborted)
+    }
+
     #[inline]
     pub fn handle_sent(&mut self, client: ClientKey, len: usize) {
         self.engine.counters().bytes_out += len as u64;
@@ -359,15 +363,15 @@ impl Node {
                     }
                 }
                 Some(Event::Push { client, bytes }) => {
-                    if self
-                        .connection(client)
-                        .is_some_and(|it| it.unsent_bytes() > PUSH_BACKLOG_BYTES)
-                    {
+                    if self.connection(client).is_some_and(|it| {
+                        it.unsent_bytes() > leasehold_engine::MAX_PUSH_BACKLOG_BYTES
+                    }) {
                         self.evict(client);
                     }
                     self.deliver(client, &bytes);
                 }
                 Some(Event::Killed(client)) => self.abort(client, None),
+                Some(Event::Evicted(client)) => self.evict(client),
                 Some(Event::Shutdown) => self.stopping = true,
             }
         }

@@ -318,6 +318,9 @@ impl EventLoop {
         }
         let has_more = match (socket.stream.flush(), self.node.output(client)) {
             (Err(_), _) | (Ok(true), Output::Close) => return self.close(client),
+            (_, Output::Close | Output::Send(_)) if self.node.is_aborted(client) => {
+                return self.close(client);
+            }
             (Ok(is_flushed), output) => !is_flushed || output != Output::Nothing,
         };
         // Registering again also brings a new event if there is room already.

@@ -104,6 +104,19 @@ fn a_handshake_that_never_comes_is_cut_off() {
 }
 
 #[test]
+fn a_killed_client_that_reads_nothing_is_still_closed() {
+    let dir = tempdir().unwrap();
+    let authority = Authority::new(dir.path());
+    let server = Server::start(&mut serve(dir.path(), TLS));
+    let [mut admin, mut deaf] = [(); 2].map(|()| authority.connect(&server, None));
+    deaf.call("SETRANGE big 30000000 x");
+    std::io::Write::write_all(&mut deaf.stream, b"GET big\r\n").unwrap();
+    while !admin.call("CLIENT LIST").contains("cmd=get") {}
+    assert_eq!(admin.call("CLIENT KILL TYPE normal"), "1");
+    assert!((0..1000).any(|_| !admin.call("CLIENT LIST").contains("cmd=get")));
+}
+
+#[test]
 fn bad_tls_files_are_named() {
     let (dir, elsewhere) = (tempdir().unwrap(), tempdir().unwrap());
     drop((Authority::new(dir.path()), Authority::new(elsewhere.path())));
@@ -156,9 +169,11 @@ fn a_password_reads_the_same_from_anywhere_and_is_never_printed() {
         client.try_call("SHUTDOWN");
         assert!(!server.wait().1.contains("hunter2"));
     }
-    std::fs::write(dir.path().join("l.toml"), "port = 0\npassword = hunter2").unwrap();
-    let message = refusal(&mut serve(dir.path(), "--config l.toml"));
-    assert!(message.contains("line 2") && !message.contains("hunter2"), "{message}");
+    for line in ["password = hunter2", "pasword = \"hunter2\""] {
+        std::fs::write(dir.path().join("l.toml"), format!("port = 0\n{line}")).unwrap();
+        let message = refusal(&mut serve(dir.path(), "--config l.toml"));
+        assert!(message.contains("line 2") && !message.contains("hunter2"), "{message}");
+    }
     let help = serve(dir.path(), "--help").env("LEASEHOLD_PASSWORD", "hunter2").output().unwrap();
     assert!(!crate::support::stdout(&help).contains("hunter2"));
     assert!(

@@ -12,6 +12,9 @@ pub(super) const COMMANDS: &str = "\
     readonly readwrite replconf replicaof restore restore-asking save sentinel setbit slaveof sort \
     sort_ro swapdb sync xack xackdel xadd xautoclaim xclaim xdel xdelex xgroup xinfo xlen xpending \
     xrange xread xreadgroup xrevrange xsetid xtrim \
+    arcount ardel ardelrange arget argetrange argrep arinfo arinsert arlastitems arlen armget armset \
+    arnext arop arring arscan arseek arset trimslots vadd vcard vdim vemb vgetattr vinfo vismember \
+    vlinks vrandmember vrange vrem vsetattr vsim xcfgset xidmprecord xnack \
     acl|load acl|log acl|save client|pause client|unpause config|resetstat config|rewrite script|debug";
 
 pub(super) fn lists(names: &str, name: &str) -> bool {

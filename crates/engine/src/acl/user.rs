@@ -109,6 +109,8 @@ impl User {
             (b"reset", _) => *self = Self::new(&self.name),
             // These govern RESTORE, which does not exist here.
             (b"" | b"sanitize-payload" | b"skip-sanitize-payload", _) => {}
+            // This is what `>$PASSWORD` becomes when the variable is not set.
+            (b">", _) => return Err("The password is empty. Use nopass if that is meant"),
             (_, [b'>', password @ ..]) => self.add_password(hash(password)),
             (_, [b'#', text @ ..]) => self.add_password(parse_hash(text)?),
             (_, [b'<', password @ ..]) => self.remove_password(hash(password))?,

@@ -82,10 +82,7 @@ impl Table {
             return (self.pair(at), Some(old));
         }
         if self.len == SHARD_AT && !self.index.is_sharded() {
-            self.index = Index::sharded();
-            for (pair, at) in self.chunks.iter().flatten().zip(0..) {
-                self.index.insert(KeyHash::of(&self.hasher, pair.split().0), at);
-            }
+            self.reindex(Index::sharded());
         }
         if self.len.is_multiple_of(CHUNK_PAIRS) {
             self.chunks.push(Vec::new());
@@ -108,7 +105,28 @@ impl Table {
             old = self.replace(at, old);
         }
         self.bytes -= old.0.len();
+        self.shrink();
         Some(old)
+    }
+
+    /// Gives back spare room, which the memory cap does not see.
+    fn shrink(&mut self) {
+        if self.len < SHARD_AT / 4 && self.index.is_sharded() {
+            self.reindex(Index::unsharded());
+            self.chunks.shrink_to_fit();
+        }
+        if let [only] = &mut self.chunks[..]
+            && only.capacity() > 4 * only.len()
+        {
+            only.shrink_to(2 * only.len());
+        }
+    }
+
+    fn reindex(&mut self, empty: Index) {
+        self.index = empty;
+        for (pair, at) in self.chunks.iter().flatten().zip(0..) {
+            self.index.insert(KeyHash::of(&self.hasher, pair.split().0), at);
+        }
     }
 
     /// Frees about `count` blocks of a table that is being discarded, and tells whether it did.
@@ -137,5 +155,20 @@ impl Table {
         let hash = KeyHash::of(&self.hasher, field);
         let found = self.index.find(hash, |at| self.pair(at as usize).split().0 == field);
         (hash, found.map(|at| at as usize))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_table_that_has_shrunk_gives_its_room_back() {
+        let mut table = Table::new(&RandomState::with_seeds(1, 2, 3, 4));
+        let fields = || (0..2 * SHARD_AT).map(usize::to_le_bytes);
+        fields().for_each(|field| _ = table.insert(&field, b""));
+        fields().skip(1).for_each(|field| assert!(table.remove(&field).is_some()));
+        assert!(!table.index.is_sharded() && table.chunks[0].capacity() <= 4);
+        assert!(table.get(&0usize.to_le_bytes()).is_some());
     }
 }

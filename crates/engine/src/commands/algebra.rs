@@ -31,6 +31,8 @@ struct Combination {
     weights: Vec<f64>,
     aggregate: Aggregate,
     limit: usize,
+    /// What it costs to sort or store one member of the result.
+    work_per_result: u64,
 }
 
 /// A member with its score.
@@ -38,7 +40,13 @@ type Scored<'a> = (&'a [u8], f64);
 
 impl Combination {
     fn of(operation: Operation) -> Self {
-        Self { operation, weights: Vec::new(), aggregate: Aggregate::Sum, limit: usize::MAX }
+        Self {
+            operation,
+            weights: Vec::new(),
+            aggregate: Aggregate::Sum,
+            limit: usize::MAX,
+            work_per_result: 0,
+        }
     }
 
     /// Passes the result, in no order, to `finish`, along with the call's reply buffer.
@@ -53,8 +61,10 @@ impl Combination {
         let maps = maps(cx.keys, cx.db, keys, kinds)?;
         let weight = |at| self.weights.get(at).copied().unwrap_or(1.0);
         let inputs = maps.into_iter().enumerate().map(|(at, map)| (map, weight(at))).collect();
-        let result =
-            self.combine(inputs, &hasher, &mut meter).map(|found| finish(found, &hasher, cx.out));
+        let result = self.combine(inputs, &hasher, &mut meter).and_then(|found| {
+            meter.charge(found.len() as u64 * self.work_per_result);
+            meter.check().map(|()| finish(found, &hasher, cx.out))
+        });
         cx.keys.meter = meter;
         result
     }
@@ -69,8 +79,13 @@ impl Combination {
             // The smallest input bounds an intersection, and the order fixes how sums round.
             inputs.sort_by_key(|(map, _)| map.map_or(0, Map::len));
         }
+        // Looking a member up in a small map is a pass over it.
+        let small_len =
+            |(map, _): &(Option<&Map>, _)| map.filter(|map| map.is_small()).map(Map::len);
+        let per_step =
+            work::KEY + 3 * inputs.iter().filter_map(small_len).max().unwrap_or(0) as u64;
         let mut step = |member: &[u8]| {
-            meter.charge(work::KEY + member.len() as u64 / 4);
+            meter.charge(per_step + member.len() as u64 / 4);
             meter.check()
         };
         let members = |map: Option<&'a Map>| map.into_iter().flat_map(Map::iter);
@@ -149,6 +164,7 @@ pub(super) fn combine_sets(
             found.iter().for_each(|(member, _)| out.bulk(member));
         });
     };
+    let combination = Combination { work_per_result: 2 * work::ELEMENT, ..combination };
     let set = combination.run(cx, &args[2..], &[Kind::Set], |found, hasher, _| {
         let mut set = Map::new(false);
         found.iter().for_each(|(member, _)| _ = set.insert(member, b"", hasher));
@@ -229,6 +245,7 @@ pub(super) fn combine_sorted(
             _ => return Err(Error::SYNTAX),
         }
     }
+    combination.work_per_result = 5 * work::ELEMENT;
     let stored = combination.run(cx, keys, SCORED_KINDS, |mut found, hasher, out| {
         found
             .sort_unstable_by(|a, b| (a.1, a.0).partial_cmp(&(b.1, b.0)).expect("no score is NaN"));

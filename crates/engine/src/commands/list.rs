@@ -59,8 +59,10 @@ pub(super) static FAMILY: Family = Family { group: "list", category: Some("list"
         .summary("Finds the positions of a value, with RANK, COUNT or MAXLEN."),
 ]};
 
-/// What comparing one item costs.
-const WORK_PER_ITEM: u64 = 5;
+/// What comparing two items costs. Only those of the same length have to be read.
+fn comparison_work(item: &[u8], wanted: &[u8]) -> u64 {
+    5 + if item.len() == wanted.len() { item.len() as u64 / 8 } else { 0 }
+}
 
 fn side(arg: &[u8]) -> Result<End> {
     match &*keyword(arg) {
@@ -184,8 +186,12 @@ fn linsert(cx: &mut Call<'_>, args: Args<'_>) -> Result {
     };
     let mut slot = cx.keys.find(cx.db, args[1]);
     let len = len(&slot)?;
-    let found = slot.list()?.and_then(|list| list.iter_from(0).position(|item| item == args[3]));
-    slot.meter().charge(found.unwrap_or(len) as u64 * WORK_PER_ITEM);
+    let mut spent = 0;
+    let items = slot.list()?.into_iter().flat_map(|list| list.iter_from(0));
+    let found = items
+        .inspect(|item| spent += comparison_work(item, args[3]))
+        .position(|item| item == args[3]);
+    slot.meter().charge(spent);
     match found {
         None => cx.out.integer(if len == 0 { 0 } else { -1 }),
         Some(at) => {
@@ -217,10 +223,14 @@ fn lrem(cx: &mut Call<'_>, args: Args<'_>) -> Result {
     let from = if count < 0 { End::Back } else { End::Front };
     let count = if count == 0 { usize::MAX } else { count.unsigned_abs() as usize };
     let mut slot = cx.keys.find(cx.db, args[1]);
-    let (before, mut passed) = (len(&slot)?, 0);
-    let items = slot.list()?.into_iter().flat_map(|list| list.iter(from)).inspect(|_| passed += 1);
+    let (before, mut spent) = (len(&slot)?, 0);
+    let items = slot
+        .list()?
+        .into_iter()
+        .flat_map(|list| list.iter(from))
+        .inspect(|item| spent += comparison_work(item, args[3]));
     let count = items.filter(|item| *item == args[3]).take(count).count().min(before);
-    slot.meter().charge(passed * 2 * WORK_PER_ITEM);
+    slot.meter().charge(2 * spent);
     slot.edit(LIST, "lrem", |editor| {
         editor.apply(Edit::RemoveMatching { from, count, item: args[3] })
     });
@@ -281,13 +291,13 @@ fn lpos(cx: &mut Call<'_>, args: Args<'_>) -> Result {
         }
     }
     let mut slot = cx.keys.find(cx.db, args[1]);
-    let (len, from, mut passed) = (len(&slot)?, if rank < 0 { End::Back } else { End::Front }, 0);
+    let (len, from, mut spent) = (len(&slot)?, if rank < 0 { End::Back } else { End::Front }, 0);
     let items = slot
         .list()?
         .into_iter()
         .flat_map(|list| list.iter(from))
         .take(max_len)
-        .inspect(|_| passed += 1);
+        .inspect(|item| spent += comparison_work(item, args[2]));
     let matches = items
         .enumerate()
         .filter(|(_, item)| *item == args[2])
@@ -296,7 +306,7 @@ fn lpos(cx: &mut Call<'_>, args: Args<'_>) -> Result {
         .take(count.unwrap_or(1))
         .map(|(at, _)| if rank < 0 { len - 1 - at } else { at })
         .collect();
-    slot.meter().charge(passed * WORK_PER_ITEM);
+    slot.meter().charge(spent);
     match count {
         None if found.is_empty() => cx.out.null(),
         None => {}

@@ -166,10 +166,13 @@ fn retry_command(keys: &mut Keyspace, host: &mut Host, client: ClientKey) -> boo
     keys.meter.charge(crate::work::SETUP);
     keys.memory.resize(held_bytes, 0);
     keys.memory.promise(held_bytes);
+    host.deliver_notices(keys);
+    host.retrying = Some(client);
     let (origin, flow) = (Origin::Retry, Flow::Continue);
     let mut call = Call { keys, host, scripts: None, out: &mut out, client, db, origin, flow };
     call.run_if_permitted(command, &args);
     let is_answered = call.flow != Flow::Block;
+    host.retrying = None;
     keys.memory.resize(0, held_bytes);
     is_answered && host.unblock(keys, client, Some(out.into_bytes()))
 }

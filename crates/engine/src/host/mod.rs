@@ -20,6 +20,7 @@ pub(crate) use self::slowlog::SlowLog;
 pub(crate) use self::tracking::{Tracking, TrackingMode, TrackingTable};
 use crate::acl::Users;
 use crate::keyspace::{EventClasses, Keyspace, Notice};
+use crate::limits::{MAX_PUSH_BACKLOG_BYTES, Meter};
 use crate::session::{ClientKey, Sessions};
 use crate::time::ServerTime;
 use crate::{Counters, Event, Settings};
@@ -45,6 +46,11 @@ pub(crate) struct Host {
     /// The client being served, and the pushes to follow its reply.
     pub serving: Option<ClientKey>,
     pub own_pushes: Vec<u8>,
+    /// The waiter whose command is running again, in the turn of the client that woke it.
+    pub retrying: Option<ClientKey>,
+    /// What has gone into pushes, and into matching patterns for them, since the events were taken.
+    pub pushed_bytes: usize,
+    pub matching: Meter,
     /// Where commands that a script calls write their replies. It is kept to save allocations.
     pub script_replies: Writer,
     pub started_at: ServerTime,
@@ -92,6 +98,9 @@ impl Host {
             slowlog: SlowLog::default(),
             serving: None,
             own_pushes: Vec::new(),
+            retrying: None,
+            pushed_bytes: 0,
+            matching: Meter::fresh(),
             started_at: ServerTime::default(),
             commands_run: 0,
             counters: Counters::default(),
@@ -105,13 +114,39 @@ impl Host {
         client: ClientKey,
         push: &mut Push<impl Fn(&mut Writer)>,
     ) {
-        let bytes = push.encoded(self.sessions[client].protocol);
+        // One command can make any number of pushes, and the node sees none until it is over.
+        let session = &mut self.sessions[client];
+        if session.is_cut_off
+            || session.pushed_bytes > MAX_PUSH_BACKLOG_BYTES
+            || self.pushed_bytes > self.settings.max_client_memory
+        {
+            return self.cut_off(client);
+        }
+        let bytes = push.encoded(session.protocol);
+        session.pushed_bytes += bytes.len();
+        self.pushed_bytes += if Rc::strong_count(bytes) == 1 { bytes.len() } else { 0 };
         keys.meter.charge(crate::work::ELEMENT + bytes.len() as u64);
         if self.serving == Some(client) {
             self.own_pushes.extend_from_slice(bytes);
         } else {
             self.events.push_back(Event::Push { client, bytes: Rc::clone(bytes) });
         }
+    }
+
+    /// Closes a listener that cannot be sent all that it is owed, so that it knows what it missed.
+    fn cut_off(&mut self, client: ClientKey) {
+        if !std::mem::replace(&mut self.sessions[client].is_cut_off, true) {
+            self.events.push_back(Event::Evicted(client));
+        }
+    }
+
+    #[inline]
+    pub fn take_event(&mut self) -> Option<Event> {
+        let event = self.events.pop_front();
+        if event.is_none() {
+            (self.pushed_bytes, self.matching) = (0, Meter::fresh());
+        }
+        event
     }
 
     /// Tells the keyspace which notices anyone wants. Call it when that may have changed.
@@ -133,9 +168,11 @@ impl Host {
         for notice in std::mem::take(&mut keys.notices.pending) {
             match notice {
                 Notice::Event { db, key, event } => self.publish_key_event(keys, db, &key, event.1),
-                Notice::Changed { key, by_clock } => {
-                    self.invalidate(keys, &key, self.serving.filter(|_| !by_clock))
-                }
+                Notice::Changed { key, by_clock } => self.invalidate(
+                    keys,
+                    &key,
+                    self.retrying.or(self.serving).filter(|_| !by_clock),
+                ),
                 Notice::Flushed => self.invalidate_all(keys),
             }
         }

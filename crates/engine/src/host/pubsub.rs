@@ -9,6 +9,9 @@ use crate::glob::Glob;
 use crate::keyspace::{DbId, EventClasses, Keyspace};
 use crate::session::ClientKey;
 
+/// What each byte of a channel's name adds to the budget, so that a few patterns never exhaust it.
+const MATCHING_ALLOWANCE: u64 = 64;
+
 /// The three kinds of subscription, each with names of its own.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Topic {
@@ -101,26 +104,42 @@ impl Host {
         // The table is set aside so that pushing can borrow the rest of the host.
         let pubsub = std::mem::take(&mut self.pubsub);
         let mut delivered = 0;
-        let mut deliver = |keys: &mut Keyspace, clients: &BTreeSet<ClientKey>, words: &[&[u8]]| {
+        let mut deliver = |host: &mut Self,
+                           keys: &mut Keyspace,
+                           clients: &BTreeSet<ClientKey>,
+                           words: &[&[u8]]| {
             let mut push = Push::new(|out: &mut Writer| {
                 out.push(words.len());
                 words.iter().for_each(|word| out.bulk(word));
             });
-            clients.iter().for_each(|client| self.push(keys, *client, &mut push));
+            clients.iter().for_each(|client| host.push(keys, *client, &mut push));
             delivered += clients.len();
         };
         if let Some(clients) = pubsub.of(topic).get(channel) {
             let kind: &[u8] = if topic == Topic::Shard { b"smessage" } else { b"message" };
-            deliver(keys, clients, &[kind, channel, message]);
+            deliver(self, keys, clients, &[kind, channel, message]);
         }
+
+        // Matching has a budget of its own: it is the subscribers who pay for its running out.
+        let (spent, mut unmatched) = (self.matching.spent(), BTreeSet::new());
+        self.matching.extend_budget(MATCHING_ALLOWANCE * (channel.len() as u64 + 16));
         for (pattern, clients) in
             pubsub.of(Topic::Pattern).iter().filter(|_| topic == Topic::Channel)
         {
-            if Glob::new(pattern, &keys.meter).matches(channel, &mut keys.meter) == Ok(true) {
-                deliver(keys, clients, &[b"pmessage", pattern, channel, message]);
+            let meter = &mut self.matching;
+            match meter.check().and_then(|()| Glob::new(pattern, meter).matches(channel, meter)) {
+                Ok(true) => deliver(self, keys, clients, &[b"pmessage", pattern, channel, message]),
+                Ok(false) => {}
+                Err(_) => unmatched.extend(clients),
             }
         }
+        keys.meter.charge(self.matching.spent() - spent);
         self.pubsub = pubsub;
+        for client in unmatched {
+            self.cut_off(client);
+            let patterns = self.sessions[client].subscriptions.names(Topic::Pattern);
+            patterns.iter().for_each(|pattern| self.unsubscribe(client, Topic::Pattern, pattern));
+        }
         delivered
     }
 

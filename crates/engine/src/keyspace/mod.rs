@@ -140,7 +140,7 @@ impl Keyspace {
 
     #[inline]
     pub(crate) fn begin_request(&mut self) {
-        self.meter.restart();
+        self.meter = Meter::fresh();
         self.memory.begin_request();
     }
 

@@ -135,3 +135,8 @@ fn no_password_reaches_a_monitor_the_slow_log_or_acl_list() {
     assert!(shown.iter().all(|text| !text.contains("hunter2")), "{shown:?}");
     assert!(shown[..2].iter().all(|text| text.contains("\"AUTH\"") && text.contains("(redacted)")));
 }
+
+#[test]
+fn an_empty_password_is_refused() {
+    assert!(Rig::default().call("ACL SETUSER ann on >").contains("The password is empty"));
+}

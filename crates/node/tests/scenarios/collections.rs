@@ -141,3 +141,13 @@ fn random_picks_are_members_and_an_absurd_count_is_refused() {
     assert!(popped.len() == 3 && popped.is_disjoint(&picked(rig.call("SMEMBERS k"))));
     rig.expect("SRANDMEMBER k -9000000000000000000 => -ERR stopped at the work limit...");
 }
+
+#[test]
+fn searching_long_items_counts_against_the_work_limit() {
+    let mut rig = Rig::default();
+    let script = "local item = string.rep('x', 65535) \
+        for i = 1, 200 do redis.call('rpush', 'list', item .. 'x') end \
+        for i = 1, 1000 do redis.call('lpos', 'list', item .. 'y') end";
+    assert!(rig.call(&format!("EVAL \"{script}\" 0")).starts_with('-'));
+    rig.expect("LLEN list => 200");
+}

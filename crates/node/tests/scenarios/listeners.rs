@@ -147,3 +147,37 @@ fn the_slow_log_keeps_what_took_long_on_the_clock() {
     });
     rig.expect(r#"SLOWLOG GET => [[0, 1800000000, 25000, ["EVAL", "for i = 1, 1e5 do end", "0"], "", ""]]"#);
 }
+
+fn subscriber_to_patterns(rig: &mut Rig, patterns: impl Iterator<Item = String>) -> ClientKey {
+    let client = rig.connect();
+    rig.send(client, &format!("PSUBSCRIBE {}", patterns.collect::<Vec<_>>().join(" ")));
+    client
+}
+
+#[test]
+fn one_message_that_matches_many_patterns_is_not_copied_without_bound() {
+    let mut rig = Rig::default();
+    let greedy = subscriber_to_patterns(&mut rig, (0..50_000).map(|n| format!("[c{n}]")));
+    // A copy for each pattern would be fifty gigabytes.
+    rig.call(&format!("PUBLISH c {}", "m".repeat(1 << 20)));
+    assert!(rig.is_closed(greedy));
+}
+
+#[test]
+fn a_subscriber_whose_patterns_take_too_long_is_closed_rather_than_passed_over() {
+    let mut rig = Rig::default();
+    rig.call("CONFIG SET notify-keyspace-events KEA");
+    let greedy = subscriber_to_patterns(&mut rig, (0..20_000).map(|n| format!("*:p{n}")));
+    let pairs: String = (0..10_000).map(|n| format!(" k{n} v")).collect();
+    assert_eq!(rig.call(&format!("MSET{pairs}")), "OK");
+    assert!(rig.is_closed(greedy));
+}
+
+#[test]
+fn noloop_does_not_hide_the_write_of_a_waiter_that_the_tracker_woke() {
+    let mut rig = Rig::default();
+    let (tracker, waiter) = (tracker(&mut rig, "NOLOOP"), rig.connect());
+    rig.send(tracker, "LRANGE k 0 -1");
+    rig.send(waiter, "BLMOVE source k LEFT LEFT 0");
+    assert_eq!(rig.send(tracker, "LPUSH source x"), ["1", INVALIDATED]);
+}
