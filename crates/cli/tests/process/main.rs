@@ -3,6 +3,7 @@
 mod access;
 mod bench;
 mod crashes;
+mod leases;
 mod settings;
 mod sockets;
 mod support;

@@ -24,8 +24,8 @@ struct Interest {
 impl Interest {
     /// Tells whether the key has to be added to the ready list.
     fn become_ready(&mut self) -> bool {
-        !(self.waiters.is_empty() && self.queue.is_empty())
-            && !std::mem::replace(&mut self.is_ready, true)
+        let is_awaited = !self.waiters.is_empty() || !self.queue.is_empty();
+        is_awaited && !std::mem::replace(&mut self.is_ready, true)
     }
 }
 

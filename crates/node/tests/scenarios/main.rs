@@ -7,6 +7,7 @@ mod collections;
 mod fences;
 mod gate;
 mod keyspace;
+mod leases;
 mod listeners;
 mod memory;
 mod replay;
