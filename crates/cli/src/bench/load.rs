@@ -9,6 +9,7 @@ use hdrhistogram::Histogram;
 use mio::net::TcpStream;
 use mio::{Events, Interest, Poll, Token};
 
+use super::expected::Expected;
 use super::workload::Step;
 
 pub const PATIENCE: Duration = Duration::from_secs(30);
@@ -31,8 +32,7 @@ pub struct Measured {
 struct Client {
     stream: TcpStream,
     unsent: Vec<u8>,
-    /// The reply bytes that are still to come.
-    expected: Vec<u8>,
+    expected: Expected,
     /// The lock that it is working on, and the steps to send and to be answered next.
     lock: u64,
     next_step: usize,
@@ -105,7 +105,7 @@ impl Client {
         Self {
             stream,
             unsent: Vec::new(),
-            expected: Vec::new(),
+            expected: Expected::default(),
             lock: 0,
             next_step: 0,
             answered_step: 0,
@@ -130,7 +130,7 @@ impl Client {
             }
             let step = &load.steps[self.next_step];
             step.write(self.lock, &mut self.unsent);
-            self.expected.extend_from_slice(step.reply);
+            self.expected.push(step.reply);
             self.next_step = following(self.next_step, load.steps);
             self.in_flight += 1;
         }
@@ -161,7 +161,7 @@ impl Client {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => break,
                 Err(error) => return Err(error).context("cannot read from the server"),
             };
-            self.check(&buffer[..len])?;
+            self.partly_answered += self.expected.check(&buffer[..len])?;
             if len < buffer.len() {
                 break;
             }
@@ -183,22 +183,6 @@ impl Client {
             self.batches.pop_front_if(|(_, unanswered)| *unanswered == 0);
         }
         Ok(now)
-    }
-
-    fn check(&mut self, received: &[u8]) -> Result<()> {
-        if !self.expected.starts_with(received) {
-            let same = received.iter().zip(&self.expected).take_while(|(a, b)| a == b).count();
-            let start =
-                received[..same].iter().rposition(|byte| *byte == b'\n').map_or(0, |at| at + 1);
-            let [expected, got] = [&self.expected[..], received].map(|bytes| {
-                let line = bytes[start..].iter().take_while(|byte| **byte != b'\r').take(200);
-                line.copied().collect::<Vec<_>>().escape_ascii().to_string()
-            });
-            bail!("the server replied `{got}` where `{expected}` was due");
-        }
-        self.expected.drain(..received.len());
-        self.partly_answered += received.len();
-        Ok(())
     }
 }
 

@@ -1,5 +1,6 @@
 //! `leasehold bench`.
 
+mod expected;
 mod load;
 mod workload;
 
@@ -130,6 +131,9 @@ fn choose_release(stream: &TcpStream, workload: Workload, run: u32) -> Result<Re
     let absent_key = &format!("lock:{run:08x}");
     Ok(match workload {
         Workload::Acquire => Release::Never,
+        Workload::Native => ask(stream, &["LOCK.RELEASE", absent_key, "token"])
+            .map(|_| Release::Native)
+            .context("`native` needs Leasehold's LOCK commands")?,
         Workload::Script => {
             Release::Script { sha: ask(stream, &["SCRIPT", "LOAD", RELEASE_SCRIPT])? }
         }

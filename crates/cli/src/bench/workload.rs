@@ -9,6 +9,8 @@ const COUNTER_DIGITS: usize = 10;
 /// `lock:`, eight digits for the run, and the counter.
 pub const MIN_KEY_BYTES: usize = 13 + COUNTER_DIGITS;
 pub const MIN_TOKEN_BYTES: usize = COUNTER_DIGITS;
+/// In an expected reply, this stands for any positive number.
+pub const ANY_NUMBER: u8 = b'#';
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -19,6 +21,8 @@ pub enum Workload {
     Cycle,
     /// Acquire, then release with a compare-and-delete script by EVALSHA
     Script,
+    /// LOCK.ACQUIRE key token 600000, then LOCK.RELEASE, which only Leasehold has
+    Native,
 }
 
 /// How a lock is given back.
@@ -27,6 +31,7 @@ pub enum Release {
     Delex,
     Delifeq,
     Script { sha: String },
+    Native,
 }
 
 /// One request, with room for a lock's number in its key and its token.
@@ -42,12 +47,18 @@ impl Step {
         let blank = "#".repeat(COUNTER_DIGITS);
         let key = &*format!("lock:{run:08x}{}{blank}", "k".repeat(key_bytes - MIN_KEY_BYTES));
         let token = &*format!("{}{blank}", "t".repeat(token_bytes - MIN_TOKEN_BYTES));
-        let acquire = Self::new(&["SET", key, token, "NX", "PX", "600000"], b"+OK\r\n");
+        let acquire = match release {
+            Release::Native => {
+                Self::new(&["LOCK.ACQUIRE", key, token, "600000"], b"*2\r\n:#\r\n:#\r\n")
+            }
+            _ => Self::new(&["SET", key, token, "NX", "PX", "600000"], b"+OK\r\n"),
+        };
         let release = match release {
             Release::Never => return vec![acquire],
             Release::Delex => vec!["DELEX", key, "IFEQ", token],
             Release::Delifeq => vec!["DELIFEQ", key, token],
             Release::Script { sha } => vec!["EVALSHA", sha, "1", key, token],
+            Release::Native => vec!["LOCK.RELEASE", key, token],
         };
         vec![acquire, Self::new(&release, b":1\r\n")]
     }

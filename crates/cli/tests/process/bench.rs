@@ -15,13 +15,13 @@ fn bench(server: &Server, arguments: &str) -> Output {
 fn each_workload_runs_the_commands_that_it_counts() {
     let dir = tempdir().unwrap();
     let server = Server::start(&mut serve(dir.path(), "--port 0 --memory"));
-    let output = stdout(&bench(&server, "acquire cycle script -n 3000 -c 7 -P 5 --json"));
-    for (line, workload) in output.lines().zip(["acquire", "cycle", "script"]) {
+    let output = stdout(&bench(&server, "acquire cycle script native -n 3000 -c 7 -P 5 --json"));
+    for (line, workload) in output.lines().zip(["acquire", "cycle", "script", "native"]) {
         let report: serde_json::Value = serde_json::from_str(line).unwrap();
         assert_eq!((&report["workload"], &report["commands"]), (&workload.into(), &3000.into()));
         assert!(report["latency_ms"]["p50"].as_f64() > Some(0.0));
     }
-    assert_eq!(output.lines().count(), 3);
+    assert_eq!(output.lines().count(), 4);
 
     let mut client = server.connect();
     assert_eq!(client.call("DBSIZE"), "3000", "only `acquire` leaves keys");
