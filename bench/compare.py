@@ -1,4 +1,4 @@
-"""Runs each workload on Leasehold, Redis and Valkey in turn, and prints medians and ratios.
+"""Runs each workload on Leasehold and on what it is compared with, and prints medians and ratios.
 
 Every run gets a fresh server, pinned with all its threads to one core; the load has another.
 The exit status is 1 if a target is missed.
@@ -12,27 +12,19 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable
-from contextlib import closing
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
 
+from bench import handover, queues, redisson
+from bench.trial import LOAD_CORE, PINNED, Row, Table, Trial
 from compat import servers, tools
+from compat.libraries import certificates
 from compat.resp import Connection
 from compat.servers import Server
 
-NAMES = ("leasehold", "redis", "valkey")
-SERVER_CORE, LOAD_CORE = sorted(os.sched_getaffinity(0))[:2]
-PINNED = ("taskset", "-c", str(SERVER_CORE))
-
-
-@dataclass(frozen=True)
-class Row:
-    title: str
-    measure: Callable[[str, float], float]
-    # A ratio to the better peer or, for `is_ceiling`, a figure not to exceed.
-    target: float
-    lower_is_better: bool = False
-    is_ceiling: bool = False
+SERVERS = {"leasehold": "Leasehold", "redis": "Redis 8.8", "valkey": "Valkey 9.1"}
+SHAPES = {"piped": ["-P", "32"], "unpiped": [], "1 connection": ["-c", "1"]}
 
 
 def load(server: Server, *options: str) -> float:
@@ -41,14 +33,19 @@ def load(server: Server, *options: str) -> float:
     return float(json.loads(output)["commands_per_second"])
 
 
-def throughput(mode: str, workload: str, shape: str, target: float) -> Row:
-    options = {"piped": ["-P", "32"], "unpiped": [], "1 connection": ["-c", "1"]}[shape]
+def rate(name: str, mode: str, workload: str, shape: str, seconds: float) -> float:
+    with servers.running(name, durable=mode == "durable", prefix=PINNED) as server:
+        return load(server, workload, "--duration", f"{seconds * 1000:.0f}ms", *SHAPES[shape])
 
-    def measure(name: str, seconds: float) -> float:
-        with servers.running(name, durable=mode == "durable", prefix=PINNED) as server:
-            return load(server, workload, "--duration", f"{seconds * 1000:.0f}ms", *options)
 
-    return Row(f"{mode}, {workload}, {shape} (commands/s)", measure, target)
+def throughput(mode: str, workload: str, shape: str, target: float) -> Trial:
+    row = Row(f"{mode}, {workload}, {shape} (commands/s)", target)
+    return Trial.of(row, lambda name, seconds: rate(name, mode, workload, shape, seconds))
+
+
+def native(mode: str, shape: str) -> Trial:
+    row = Row(f"{mode}, native, {shape} (commands/s)", 0.8)
+    return Trial.of(row, lambda side, seconds: rate("leasehold", mode, side, shape, seconds))
 
 
 def bytes_per_lock(name: str, _: float) -> float:
@@ -79,25 +76,53 @@ def restart_millis(name: str, _: float) -> float:
         return elapsed * 1000
 
 
-def family(command: str, *, prepare: str = "") -> Row:
-    """A command from another family, where N is a random number. Redis's own load generator is
-    slower than the servers, so the rate is per second of the server's processor time."""
+def processor_rate(server: Server, options: list[str], command: str, count: int) -> float:
+    """Runs a command in which N is a random number. Redis's own load generator is slower than the
+    servers, so the rate is per second of the server's processor time."""
+    run = [str(tools.redis() / "redis-benchmark"), *options, "-r", "100000", "-n", str(count)]
+    words = re.sub(r"\bN\b", "__rand_int__", command).split()
+    before = server.processor_seconds()
+    subprocess.run([*run, *words], check=True, capture_output=True)
+    return count / (server.processor_seconds() - before)
 
+
+def family(command: str, *, prepare: str = "") -> Trial:
     def measure(name: str, seconds: float) -> float:
         count = int(seconds * 250_000)
         with servers.running(name, durable=False, prefix=PINNED) as server:
-            run = [str(tools.redis() / "redis-benchmark"), "-p", str(server.port)]
-            run += ["-P", "32", "-r", "100000", "-n", str(count)]
-            for line in filter(None, (prepare, command)):
-                words = re.sub(r"\bN\b", "__rand_int__", line).split()
-                before = server.processor_seconds()
-                subprocess.run([*run, *words], check=True, capture_output=True)
-            return count / (server.processor_seconds() - before)
+            options = ["-p", str(server.port), *SHAPES["piped"]]
+            if prepare:
+                processor_rate(server, options, prepare, count)
+            return processor_rate(server, options, command, count)
 
-    return Row(f"family, `{command}` (commands per processor second)", measure, 1)
+    return Trial.of(Row(f"family, `{command}` (commands per processor second)", 1), measure)
 
 
-ROWS = (
+@contextmanager
+def running_with_tls(name: str) -> Iterator[tuple[Server, list[str]]]:
+    """Yields a server, and the options that take redis-benchmark to its TLS port."""
+    with servers.scratch() as directory:
+        files, port = certificates.issue(Path(directory)), str(servers.free_port())
+        if name == "leasehold":
+            options = ["--tls-cert", files.certificate, "--tls-key", files.key]
+        else:
+            options = ["--tls-cert-file", files.certificate, "--tls-key-file", files.key]
+            options += ["--tls-auth-clients", "no"]
+        options += ["--tls-port", port]
+        with servers.running(name, durable=False, prefix=PINNED, options=options) as server:
+            yield server, ["-p", port, "--tls", "--cacert", files.ca]
+
+
+def tls(shape: str, commands_per_second: int) -> Trial:
+    def measure(name: str, seconds: float) -> float:
+        command, count = "SET lock:N:N token NX PX 600000", int(seconds * commands_per_second)
+        with running_with_tls(name) as (server, options):
+            return processor_rate(server, [*options, *SHAPES[shape]], command, count)
+
+    return Trial.of(Row(f"TLS, `SET NX PX`, {shape} (commands per processor second)", 1), measure)
+
+
+BESIDE_PEERS = (
     throughput("memory", "acquire", "piped", 2),
     throughput("memory", "cycle", "piped", 2),
     throughput("memory", "script", "piped", 2),
@@ -107,35 +132,40 @@ ROWS = (
     throughput("durable", "script", "piped", 2),
     throughput("durable", "cycle", "unpiped", 1.5),
     throughput("durable", "cycle", "1 connection", 1.3),
-    Row("resident bytes per held lock", bytes_per_lock, 95, lower_is_better=True, is_ceiling=True),
-    Row("restart with 1M locks (ms)", restart_millis, 2, lower_is_better=True),
+    Trial.of(
+        Row("resident bytes per held lock", 95, lower_is_better=True, is_ceiling=True),
+        bytes_per_lock,
+    ),
+    Trial.of(Row("restart with 1M locks (ms)", 2, lower_is_better=True), restart_millis),
+    redisson.TRIAL,
+    tls("piped", 150_000),
+    tls("unpiped", 15_000),
     family("INCR key:N"),
     family("HINCRBY key:N owner 1"),
     family("HSET key N value"),
+    family("LPUSH key:N N"),
     family("LPUSH key N"),
     family("LMOVE key key LEFT RIGHT", prepare="LPUSH key N"),
     family("LRANGE key 0 19", prepare="LPUSH key N"),
+    family("LRANGE key:N 0 19", prepare="LPUSH key:N N"),
+    family("SADD key:N N"),
     family("SADD key N"),
+    family("ZADD key:N N N"),
     family("ZADD key N N"),
+    family("ZRANGE key:N 0 4 WITHSCORES", prepare="ZADD key:N N N"),
     family("ZRANGE key N +inf BYSCORE LIMIT 0 5 WITHSCORES", prepare="ZADD key N N"),
     family("PUBLISH channel N"),
 )
-
-
-def run_row(row: Row, rounds: int, seconds: float) -> bool:
-    """Prints the row, and tells whether it met its target."""
-    samples: dict[str, list[float]] = {name: [] for name in NAMES}
-    for turn in range(rounds):
-        for name in NAMES[turn % 3 :] + NAMES[: turn % 3]:
-            samples[name].append(row.measure(name, seconds))
-    ours, *peers = (statistics.median(samples[name]) for name in NAMES)
-    ratio = min(peers) / ours if row.lower_is_better else ours / max(peers)
-    met = ours <= row.target if row.is_ceiling else ratio >= row.target
-    target = f"{row.target:g} or less" if row.is_ceiling else f"{row.target:g}x"
-    figures = [f"{figure:,.0f}" for figure in (ours, *peers)]
-    cells = [row.title, *figures, f"{ratio:.2f}x", target if met else f"{target}, MISSED"]
-    print(f"| {' | '.join(cells)} |", flush=True)
-    return met
+TABLES = (
+    Table(SERVERS, "To the better peer", BESIDE_PEERS),
+    Table(
+        {"native": "`LOCK.ACQUIRE`", "cycle": "`SET NX`"},
+        "To `SET NX`",
+        [native("memory", "piped"), native("memory", "unpiped"), native("durable", "piped")],
+    ),
+    handover.TABLE,
+    queues.TABLE,
+)
 
 
 def main() -> int:
@@ -144,15 +174,14 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=2, help="the length of each run")
     options = parser.parse_args()
-    rows = [row for row in ROWS if any(word in row.title for word in options.words or [""])]
-    if not rows:
+    tables = [table.matching(options.words or [""]) for table in TABLES]
+    tables = [table for table in tables if table.trials]
+    if not tables:
         parser.error("no row's title has any of those words")
-    for name in NAMES:
+    for name in SERVERS:
         servers.program(name)
     os.sched_setaffinity(0, {LOAD_CORE})
-    print("| Workload | Leasehold | Redis 8.8 | Valkey 9.1 | To the better peer | Target |")
-    print("|---|--:|--:|--:|--:|--:|")
-    met = [run_row(row, options.rounds, options.seconds) for row in rows]
+    met = [table.run(options.rounds, options.seconds) for table in tables]
     return 0 if all(met) else 1
 
 
