@@ -34,7 +34,9 @@ def unsigned_zero(reply: Reply) -> Reply:
 
 def same_digits(reply: Reply) -> Reply:
     """Redis's ZSCAN prints 17 digits for a large set, and the shortest form for a small one."""
-    text = repr(float(reply.text)).encode() if re.fullmatch(rb"-?[\d.]+", reply.text) else reply.text
+    text = (
+        repr(float(reply.text)).encode() if re.fullmatch(rb"-?[\d.]+", reply.text) else reply.text
+    )
     return Reply(reply.kind, text, tuple(map(same_digits, reply.items)))
 
 

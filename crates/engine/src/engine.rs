@@ -127,8 +127,12 @@ impl Engine {
             tracking.is_exception &=
                 session.transaction.is_some() || session.last_command.starts_with("client|");
         }
-        // The commands that turn replies back on are answered.
-        if replies != Replies::On && !matches!(session.last_command, "client|reply" | "reset") {
+        // The commands that turn replies back on are answered, and a subscription's push is no reply.
+        let is_exempt = |name: &str| {
+            matches!(name, "client|reply" | "reset")
+                || (name.ends_with("subscribe") && !in_transaction)
+        };
+        if replies != Replies::On && !is_exempt(session.last_command) {
             session.blocked.iter_mut().for_each(|blocked| blocked.is_silent = true);
             out.truncate(start);
         }

@@ -168,11 +168,17 @@ fn retry_command(keys: &mut Keyspace, host: &mut Host, client: ClientKey) -> boo
     keys.memory.promise(held_bytes);
     host.deliver_notices(keys);
     host.retrying = Some(client);
+    let earlier_events = host.events.len();
     let (origin, flow) = (Origin::Retry, Flow::Continue);
     let mut call = Call { keys, host, scripts: None, out: &mut out, client, db, origin, flow };
     call.run_if_permitted(command, &args);
     let is_answered = call.flow != Flow::Block;
     host.retrying = None;
     keys.memory.resize(0, held_bytes);
-    is_answered && host.unblock(keys, client, Some(out.into_bytes()))
+    if is_answered && host.unblock(keys, client, Some(out.into_bytes())) {
+        // A reply goes before the pushes that its command caused.
+        let reply = host.events.pop_back().expect("it was just added");
+        host.events.insert(earlier_events, reply);
+    }
+    is_answered
 }

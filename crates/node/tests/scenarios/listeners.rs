@@ -181,3 +181,22 @@ fn noloop_does_not_hide_the_write_of_a_waiter_that_the_tracker_woke() {
     rig.send(waiter, "BLMOVE source k LEFT LEFT 0");
     assert_eq!(rig.send(tracker, "LPUSH source x"), ["1", INVALIDATED]);
 }
+
+#[test]
+fn a_subscription_is_confirmed_even_with_replies_off() {
+    let mut rig = Rig::default();
+    let client = rig.connect();
+    rig.send(client, "HELLO 3");
+    rig.send(client, "CLIENT REPLY OFF");
+    assert_eq!(rig.send(client, "SUBSCRIBE a"), ["[\"subscribe\", \"a\", 1]"]);
+}
+
+#[test]
+fn a_woken_tracker_gets_its_reply_before_the_invalidation_that_it_caused() {
+    let mut rig = Rig::default();
+    let tracker = tracker(&mut rig, "");
+    rig.send(tracker, "LRANGE k 0 -1");
+    rig.send(tracker, "BLMOVE source k LEFT LEFT 0");
+    rig.call("LPUSH source x");
+    assert_eq!(rig.replies(tracker), ["\"x\"", INVALIDATED]);
+}

@@ -189,6 +189,12 @@ impl Slot<'_> {
         })
     }
 
+    #[inline]
+    pub(super) fn last_holder_deadline(&self) -> Option<ServerTime> {
+        self.place.filter(|place| place.is_boxed())?;
+        self.holder_deadline(|len| len - 1)
+    }
+
     /// The deadline at the rank that `pick` chooses, given how many share the key.
     fn holder_deadline(&self, pick: fn(usize) -> usize) -> Option<ServerTime> {
         let map = self.map(Kind::Holders).ok()??;
@@ -198,9 +204,7 @@ impl Slot<'_> {
 
     fn edit_holders(&mut self, event: &'static str, edit: Edit<'_>) {
         self.edit(Kind::Holders, event, |editor| editor.apply(edit));
-        if let Some(last) =
-            self.holder_deadline(|len| len - 1).filter(|last| *last != self.deadline())
-        {
+        if let Some(last) = self.last_holder_deadline().filter(|last| *last != self.deadline()) {
             self.commit(Change::Deadline(last));
         }
     }

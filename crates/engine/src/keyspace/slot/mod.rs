@@ -155,6 +155,8 @@ impl Slot<'_> {
     /// Changes the deadline of a key that exists. One that has been reached removes the key.
     #[inline]
     pub(crate) fn set_deadline(&mut self, deadline: ServerTime) {
+        // A shared lock must not outlast its holders.
+        let deadline = self.last_holder_deadline().map_or(deadline, |last| last.min(deadline));
         if deadline <= self.keys.now.server {
             self.delete();
         } else if self.exists()

@@ -101,3 +101,14 @@ fn a_limit_that_disagrees_with_the_holders_names_both() {
            LOCK.ACQUIRE pool bob 5000 LIMIT 3 => [..."#,
     );
 }
+
+#[test]
+fn persist_and_expire_cannot_make_a_shared_lock_outlast_its_holders() {
+    for stretch in ["PERSIST lock", "EXPIRE lock 100"] {
+        let mut rig = Rig::default();
+        rig.call("LOCK.ACQUIRE lock reader 50 SHARED");
+        rig.call(stretch);
+        rig.pass(51);
+        rig.expect("SET lock writer NX => OK");
+    }
+}
