@@ -165,6 +165,8 @@ impl Call<'_> {
     ) -> Result {
         if self.origin == Origin::Retry {
             // It keeps its place.
+            let blocked = self.session().blocked.as_mut();
+            blocked.and_then(|it| it.retry.as_mut()).expect("it is waiting").wants = wants;
             self.flow = Flow::Block;
             return Ok(());
         }

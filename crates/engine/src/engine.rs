@@ -21,7 +21,7 @@ use crate::{Counters, Error, Settings};
 pub enum Event {
     Unblocked {
         client: ClientKey,
-        reply: Vec<u8>,
+        reply: Rc<[u8]>,
     },
     /// A message, an invalidation or a line for a monitor.
     Push {

@@ -79,7 +79,7 @@ impl Session {
     pub(crate) fn watch(&mut self, keys: &mut Keyspace, db: DbId, key: &[u8]) {
         const OVERHEAD: usize = 128;
         // Looking the key up removes it if it has lapsed, which must not count as a change later.
-        keys.find(db, key);
+        keys.find_lease(db, key);
         self.watched.entry((db, key.into())).or_insert_with(|| {
             self.watched_bytes += 2 * key.len() + OVERHEAD;
             keys.watches.add_watcher(db, key)
@@ -92,7 +92,7 @@ impl Session {
         std::mem::take(&mut self.watched).into_iter().fold(
             false,
             |changed, ((db, key), version)| {
-                keys.find(db, &key);
+                keys.find_lease(db, &key);
                 changed | (keys.watches.remove_watcher(db, &key) != version)
             },
         )
@@ -120,7 +120,6 @@ impl Session {
         names
             + self.watched_bytes
             + self.blocked_bytes
-            + self.ties.footprint
             + self.subscriptions.footprint
             + self.tracking.as_ref().map_or(0, |tracking| tracking.footprint)
             + self.transaction.as_ref().map_or(0, Transaction::footprint)

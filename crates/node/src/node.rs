@@ -330,8 +330,9 @@ impl Node {
             State::Closing => self.wind_up(client),
             _ => {}
         }
-        self.hold_replies(client);
+        // Waiters that it woke are answered first, as everyone behind them waits on their work.
         self.account(client);
+        self.hold_replies(client);
     }
 
     /// Puts a client's new replies behind the gate. Nothing else makes output sendable.
@@ -445,7 +446,7 @@ impl Node {
         /// Closing a client that holds less would free nothing worth having.
         const NEGLIGIBLE_BYTES: usize = 256;
         let holders = self.connections.iter().enumerate().filter_map(|(key, connection)| {
-            let bytes = connection.as_ref()?.counted_bytes;
+            let bytes = connection.as_ref().filter(|it| !it.is_aborted)?.counted_bytes;
             let client = ClientKey(key);
             (bytes > NEGLIGIBLE_BYTES).then(|| (!self.engine.is_no_evict(client), bytes, client))
         });

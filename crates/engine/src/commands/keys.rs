@@ -120,6 +120,12 @@ impl Transfer<'_> {
     fn carry(&self, cx: &mut Call<'_>, source: &[u8]) -> Result<Option<bool>> {
         let slot = cx.keys.find(cx.db, source);
         let Some(entry) = slot.get() else { return Ok(None) };
+        if slot.sharers() > 0 {
+            // Its holders' fences could be lower than those that the other name has had.
+            return Err(Error::fixed(
+                "WRONGTYPE a shared lock or a semaphore cannot be renamed, moved or copied",
+            ));
+        }
         let (needed, held) =
             (entry.value.footprint(self.key.len(), entry.annex), entry.footprint());
         let target = cx.keys.find(self.db, self.key);

@@ -46,6 +46,8 @@ pub(crate) enum Wants {
         queue: DbId,
         token: Box<[u8]>,
         label: Box<[u8]>,
+        /// The key that last stood in its way. Only a change to that one is worth another try.
+        obstacle: Box<[u8]>,
     },
 }
 
@@ -61,6 +63,10 @@ impl Retry {
     /// What it counts for against the memory cap. Other waits count as the client's own memory.
     pub fn capped_bytes(&self) -> usize {
         if matches!(self.wants, Wants::Lease { .. }) { self.footprint() } else { 0 }
+    }
+
+    fn is_held_up_by(&self, key: &[u8]) -> bool {
+        matches!(&self.wants, Wants::Lease { obstacle, .. } if **obstacle == *key)
     }
 
     fn key_names(&self) -> impl Iterator<Item = &[u8]> {
@@ -115,6 +121,9 @@ impl Host {
     ) -> bool {
         let Some(blocked) = self.end_wait(keys, client) else { return false };
         let reply = if blocked.is_silent { Vec::new() } else { reply.unwrap_or(blocked.reply) };
+        // Those who waited for one value share one copy of it.
+        let last = self.last_answer.take().filter(|last| **last == *reply);
+        let reply = self.last_answer.insert(last.unwrap_or_else(|| reply.into())).clone();
         self.events.push_back(Event::Unblocked { client, reply });
         true
     }
@@ -127,12 +136,17 @@ impl Host {
 /// Serves the waiters on every key that has changed, or whose lease has run out.
 pub(crate) fn serve_waiters(keys: &mut Keyspace, host: &mut Host) {
     while let Some((db, key)) = keys.watches.pop_ready(keys.now) {
-        // Only the head can be next, so a grant costs the same however long the queue is.
-        while let Some((_, head)) = keys.watches.queue(db, &key).and_then(Queue::head)
-            && retry_command(keys, host, head)
-        {}
-        while let Some(client) = host.already_granted.pop() {
-            retry_command(keys, host, client);
+        loop {
+            while let Some(client) = host.already_granted.pop() {
+                retry_command(keys, host, client);
+            }
+            // Only the head can be next, so a grant costs the same however long the queue is.
+            let head = keys.watches.queue(db, &key).and_then(Queue::head).map(|(_, head)| head);
+            let head =
+                head.filter(|head| host.retry_of(*head).is_some_and(|it| it.is_held_up_by(&key)));
+            if !head.is_some_and(|head| retry_command(keys, host, head)) {
+                break;
+            }
         }
         if keys.watches.queue(db, &key).is_some() {
             let lapse = keys.find_lease(db, &key).next_lapse();

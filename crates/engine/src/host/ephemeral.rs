@@ -21,11 +21,14 @@ pub(crate) struct OwnTies {
     names: Vec<Name>,
     /// The length at which those that have ended are next cleared out.
     clear_at: usize,
-    pub footprint: usize,
+    /// What they count for against the memory cap. Closing the client for them would end them.
+    footprint: usize,
 }
 
-fn footprint((_, key, token): &Name) -> usize {
-    2 * (key.len() + token.len()) + 192
+impl Ties {
+    pub fn footprint(key: &[u8], token: &[u8]) -> usize {
+        2 * (key.len() + token.len()) + 192
+    }
 }
 
 impl Host {
@@ -48,11 +51,13 @@ impl Host {
         };
         self.ties.0.insert(name.clone(), (client, fence));
         let own = &mut self.sessions[client].ties;
-        own.footprint += footprint(&name);
+        own.footprint += Ties::footprint(key, token);
+        keys.memory.resize(0, Ties::footprint(key, token));
         own.names.push(name);
         if own.names.len() > own.clear_at {
             let names = self.still_tied(keys, client);
-            let footprint = names.iter().map(footprint).sum();
+            let footprint = names.iter().map(|(_, key, token)| Ties::footprint(key, token)).sum();
+            keys.memory.resize(0, footprint);
             self.sessions[client].ties =
                 OwnTies { clear_at: 16 + 2 * names.len(), footprint, names };
         }
@@ -67,7 +72,8 @@ impl Host {
 
     /// Takes a client's list, less the leases that have ended or moved.
     fn still_tied(&mut self, keys: &mut Keyspace, client: ClientKey) -> Vec<Name> {
-        let mut names = std::mem::take(&mut self.sessions[client].ties).names;
+        let OwnTies { mut names, footprint, .. } = std::mem::take(&mut self.sessions[client].ties);
+        keys.memory.resize(footprint, 0);
         names.sort_unstable();
         names.dedup();
         names.retain(|name @ (db, key, token)| {

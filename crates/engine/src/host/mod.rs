@@ -35,6 +35,7 @@ pub(crate) struct Host {
     pub timeouts: BTreeSet<(ServerTime, ClientKey)>,
     /// Waiters whose token has just been granted to an earlier copy of the same request.
     pub already_granted: Vec<ClientKey>,
+    pub last_answer: Option<Rc<[u8]>>,
     pub ties: Ties,
     /// The clients that have yet to authenticate, longest waiting first.
     pub strangers: BTreeSet<(ServerTime, ClientKey)>,
@@ -91,6 +92,7 @@ impl Host {
             events: VecDeque::new(),
             timeouts: BTreeSet::new(),
             already_granted: Vec::new(),
+            last_answer: None,
             ties: Ties::default(),
             strangers: BTreeSet::new(),
             pubsub: PubSub::default(),
@@ -144,7 +146,7 @@ impl Host {
     pub fn take_event(&mut self) -> Option<Event> {
         let event = self.events.pop_front();
         if event.is_none() {
-            (self.pushed_bytes, self.matching) = (0, Meter::fresh());
+            (self.pushed_bytes, self.matching, self.last_answer) = (0, Meter::fresh(), None);
         }
         event
     }

@@ -52,7 +52,7 @@ fn get(cx: &mut Call<'_>, args: Args<'_>) -> Result {
     } else if is_stale {
         "stale"
     } else {
-        return claim.wait(cx, &options, busy);
+        return claim.wait(cx, key, &options, busy);
     };
     outcome(cx.out, word);
     cx.out.bulk_or_null(cx.keys.find(cx.db, key).string()?);

@@ -29,6 +29,10 @@ pub(super) fn list(cx: &mut Call<'_>, args: Args<'_>) -> Result {
     };
     let (mut glob, mut found) = (Glob::new(options.pattern, &cx.keys.meter), Vec::new());
     for key in page {
+        // Looking a cache entry up would count as a use of it.
+        if cx.keys.peek(db, &key).is_some_and(|entry| Annex::is_cached(entry.annex)) {
+            continue;
+        }
         let has_waiters = cx.keys.watches.queue(db, &key).is_some();
         let slot = cx.keys.find_lease(db, &key);
         // A plain string is taken for a lock if it expires, or if someone waits for it.

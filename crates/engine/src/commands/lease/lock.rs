@@ -6,6 +6,7 @@ use super::inspect::{info, list};
 use super::{Claim, Options, millis, token, wrong_kind};
 use crate::commands::prelude::*;
 use crate::commands::resolve;
+use crate::host::Ties;
 use crate::keyspace::{Annex, Fence, Holder, Mode};
 
 const WAITS: &[Flags] = &[WRITE, GROWS, FAST, Flags::BLOCKING];
@@ -42,8 +43,11 @@ fn acquire(cx: &mut Call<'_>, args: Args<'_>) -> Result {
         (false, Some(limit)) => Mode::Limit(limit),
         (true, Some(_)) => return Err(Error::fixed("ERR SHARED and LIMIT cannot go together")),
     };
+    if options.is_ephemeral && cx.origin != Origin::Retry {
+        cx.keys.admit(Ties::footprint(args[1], claim.token))?;
+    }
     let Some(fence) = take(cx, &claim, mode, options.label)? else {
-        return claim.wait(cx, &options, Writer::null);
+        return claim.wait(cx, args[1], &options, Writer::null);
     };
     let owner = options.is_ephemeral.then_some((cx.client, fence));
     cx.host.tie(cx.keys, (cx.db, args[1], claim.token), owner);
@@ -69,11 +73,16 @@ fn take(cx: &mut Call<'_>, claim: &Claim<'_>, mode: Mode, label: &[u8]) -> Resul
                 "ERR LIMIT {ours} disagrees with the holders' LIMIT {theirs}"
             )));
         }
+        // A label must not take the place of a run-once request's fingerprint.
+        let is_running =
+            slot.get().is_some_and(|entry| matches!(entry.annex(), Annex::Running { .. }));
         match slot.holder(token) {
             Some(held) if held.mode != mode => {
                 return Err(Error::fixed("ERR the token already holds this lock in another mode"));
             }
-            Some(Holder { fence, label: old, .. }) if label.is_empty() || label == old => {
+            Some(Holder { fence, label: old, .. })
+                if label.is_empty() || label == old || is_running =>
+            {
                 slot.renew(token, deadline);
                 return Ok(Some(fence));
             }
@@ -128,7 +137,11 @@ fn macquire(cx: &mut Call<'_>, args: Args<'_>) -> Result {
         let slot = cx.keys.find_lease(cx.db, key);
         let held = slot.holder(claim.token).filter(|holder| holder.mode == Mode::Exclusive);
         if held.is_none() && (slot.exists() || !is_next) {
-            return claim.wait(cx, &options, Writer::null);
+            // To wait while holding some of the keys could deadlock.
+            let holds_any =
+                keys.iter().any(|key| cx.keys.find_lease(cx.db, key).holder(claim.token).is_some());
+            let wait = if holds_any { 0 } else { options.wait };
+            return claim.wait(cx, key, &Options { wait, ..options }, Writer::null);
         }
         fences.push(held.map(|holder| holder.fence));
         growth += slot.growth(claim.token.len(), &annex);

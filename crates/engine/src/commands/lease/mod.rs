@@ -131,7 +131,8 @@ impl<'a> Claim<'a> {
     /// Call this after a grant, so that a copy of the request further back gets the same answer.
     #[inline]
     fn answer_copies(&self, cx: &mut Call<'_>, key: &[u8]) {
-        if let Some(queue) = cx.keys.watches.queue(self.db, key) {
+        let is_a_copy = cx.origin == Origin::Retry && !cx.host.already_granted.is_empty();
+        if let Some(queue) = cx.keys.watches.queue(self.db, key).filter(|_| !is_a_copy) {
             cx.host.already_granted.extend(
                 queue.clients_with(self.token).into_iter().filter(|client| *client != cx.client),
             );
@@ -139,13 +140,23 @@ impl<'a> Claim<'a> {
     }
 
     /// Joins the queue if the request may wait. Otherwise, or when its time is up, it is `refused`.
-    fn wait(&self, cx: &mut Call<'_>, options: &Options<'_>, refused: fn(&mut Writer)) -> Result {
+    fn wait(
+        &self,
+        cx: &mut Call<'_>,
+        obstacle: &[u8],
+        options: &Options<'_>,
+        refused: fn(&mut Writer),
+    ) -> Result {
         if options.wait == 0 || matches!(cx.origin, Origin::Script | Origin::Transaction) {
             refused(cx.out);
             return Ok(());
         }
-        let wants =
-            Wants::Lease { queue: self.db, token: self.token.into(), label: options.label.into() };
+        let wants = Wants::Lease {
+            queue: self.db,
+            token: self.token.into(),
+            label: options.label.into(),
+            obstacle: obstacle.into(),
+        };
         cx.block_on_keys(
             self.since.after(options.wait),
             wants,

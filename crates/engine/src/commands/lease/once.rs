@@ -52,7 +52,7 @@ fn begin(cx: &mut Call<'_>, args: Args<'_>) -> Result {
             claim.deadline,
             None,
         )?,
-        None | Some(Annex::Running { .. }) => return claim.wait(cx, &options, busy),
+        None | Some(Annex::Running { .. }) => return claim.wait(cx, args[1], &options, busy),
         Some(_) => return Err(wrong_kind(&slot, KIND)),
     };
     claim.answer_copies(cx, args[1]);

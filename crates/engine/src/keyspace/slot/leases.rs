@@ -189,10 +189,13 @@ impl Slot<'_> {
         })
     }
 
-    #[inline]
-    pub(super) fn last_holder_deadline(&self) -> Option<ServerTime> {
-        self.place.filter(|place| place.is_boxed())?;
-        self.holder_deadline(|len| len - 1)
+    /// A shared lock lasts as long as its holders, so EXPIRE can only end their leases sooner.
+    pub(super) fn cut_holders_short(&mut self, deadline: ServerTime) {
+        let Ok(Some(map)) = self.map(Kind::Holders) else { return };
+        let first = map.count_by_score(|theirs| theirs as u64 <= deadline.0);
+        let tokens: Vec<_> =
+            map.ranked(first..map.len()).into_iter().map(|(token, _)| token.to_vec()).collect();
+        tokens.iter().for_each(|token| self.renew(token, deadline));
     }
 
     /// The deadline at the rank that `pick` chooses, given how many share the key.
@@ -204,7 +207,9 @@ impl Slot<'_> {
 
     fn edit_holders(&mut self, event: &'static str, edit: Edit<'_>) {
         self.edit(Kind::Holders, event, |editor| editor.apply(edit));
-        if let Some(last) = self.last_holder_deadline().filter(|last| *last != self.deadline()) {
+        if let Some(last) =
+            self.holder_deadline(|len| len - 1).filter(|last| *last != self.deadline())
+        {
             self.commit(Change::Deadline(last));
         }
     }

@@ -155,10 +155,10 @@ impl Slot<'_> {
     /// Changes the deadline of a key that exists. One that has been reached removes the key.
     #[inline]
     pub(crate) fn set_deadline(&mut self, deadline: ServerTime) {
-        // A shared lock must not outlast its holders.
-        let deadline = self.last_holder_deadline().map_or(deadline, |last| last.min(deadline));
         if deadline <= self.keys.now.server {
             self.delete();
+        } else if self.place.is_some_and(Place::is_boxed) && self.sharers() > 0 {
+            self.cut_holders_short(deadline);
         } else if self.exists()
             && (deadline, self.deadline()) != (ServerTime::NEVER, ServerTime::NEVER)
         {

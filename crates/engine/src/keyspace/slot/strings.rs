@@ -105,7 +105,12 @@ impl Slot<'_> {
     fn write_unless_same(&mut self, value: &[u8], deadline: ServerTime) {
         match self.get().filter(|entry| matches!(entry.value, Value::String(old) if old == value)) {
             None => self.write(value, b"", deadline),
-            Some(entry) if matches!(entry.annex(), Annex::None | Annex::Lease { .. }) => {
+            Some(entry)
+                if matches!(
+                    entry.annex(),
+                    Annex::None | Annex::Lease { .. } | Annex::Running { .. }
+                ) =>
+            {
                 self.commit(Change::Deadline(deadline));
                 self.keys.void_fill(self.db, self.key);
             }

@@ -130,3 +130,15 @@ fn a_write_inside_a_guard_script_or_transaction_evicts_and_runs_once() {
         rig.expect("EXISTS page => 0");
     }
 }
+
+#[test]
+fn ephemeral_leases_count_against_the_memory_cap_and_not_against_their_connection() {
+    let limits = Settings { max_memory: 1 << 20, max_client_memory: 256 << 10, ..settings() };
+    let (mut rig, token) = (Rig::new(limits), "t".repeat(10_000));
+    let client = rig.connect();
+    let mut replies =
+        (0..100).map(|n| rig.ask(client, &format!("LOCK.ACQUIRE k{n} {token} 9000 EPHEMERAL")));
+    assert!(replies.any(|reply| reply.starts_with("-OOM")));
+    rig.send(client, "QUIT");
+    assert_eq!(rig.info("used_memory"), 0);
+}

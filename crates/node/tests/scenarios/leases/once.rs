@@ -109,3 +109,12 @@ fn a_run_and_then_its_result_survive_a_restart() {
            ONCE.FINISH order alice paid 9000 => 1"#,
     );
 }
+
+#[test]
+fn renewing_a_run_as_if_it_were_a_lock_leaves_it_a_run() {
+    let mut rig = Rig::default();
+    rig.call("ONCE.BEGIN job runner 100");
+    rig.call("SET job runner IFEQ runner PX 9000");
+    rig.call("LOCK.ACQUIRE job runner 9000 LABEL text");
+    rig.expect("ONCE.FINISH job runner result 100 => 1");
+}

@@ -193,3 +193,24 @@ fn a_waiter_for_several_keys_that_gives_up_lets_the_next_in() {
     assert_eq!(rig.replies(bob), ["nil"]);
     assert_eq!(granted(&mut rig, [carol]), [true]);
 }
+
+#[test]
+fn a_token_that_holds_some_of_the_keys_does_not_wait_for_the_rest() {
+    let mut rig = Rig::default();
+    rig.call("LOCK.ACQUIRE a first 9000");
+    let second = rig.connect();
+    rig.send(second, "LOCK.MACQUIRE 2 a b second 9000 WAIT 9000");
+    rig.expect("LOCK.MACQUIRE 2 a b first 9000 WAIT 9000 => nil");
+}
+
+#[test]
+fn a_wait_for_many_keys_is_not_tried_again_for_each() {
+    let mut rig = Rig::default();
+    rig.call("LOCK.ACQUIRE last holder 9000");
+    let (waiter, before) = (rig.connect(), rig.info("total_commands_processed"));
+    let keys: String = (0..1000).map(|n| format!("k{n} ")).collect();
+    rig.send(waiter, &format!("LOCK.MACQUIRE 1001 {keys} last waiter 1000 WAIT 9000"));
+    assert!(rig.info("total_commands_processed") - before < 5);
+    rig.call("DEL last");
+    assert_eq!(rig.replies(waiter).len(), 1);
+}

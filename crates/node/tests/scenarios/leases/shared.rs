@@ -112,3 +112,31 @@ fn persist_and_expire_cannot_make_a_shared_lock_outlast_its_holders() {
         rig.expect("SET lock writer NX => OK");
     }
 }
+
+#[test]
+fn expire_cuts_each_holder_short_for_good() {
+    let mut rig = Rig::default();
+    rig.call("LOCK.ACQUIRE lock first 60000 SHARED");
+    rig.call("PEXPIRE lock 300");
+    rig.call("LOCK.ACQUIRE lock second 100 SHARED");
+    rig.expect("PTTL lock => 300");
+}
+
+#[test]
+fn a_shared_lock_cannot_carry_its_fences_to_another_name() {
+    let mut rig = Rig::default();
+    rig.call("LOCK.ACQUIRE lock reader 100 SHARED");
+    for command in ["RENAME lock other", "COPY lock other", "MOVE lock 1"] {
+        assert!(rig.call(command).starts_with("-WRONGTYPE a shared lock"), "{command}");
+    }
+}
+
+#[test]
+fn watch_notices_that_one_of_the_holders_has_lapsed() {
+    let mut rig = Rig::default();
+    rig.call("LOCK.ACQUIRE pool brief 100 LIMIT 2");
+    rig.call("LOCK.ACQUIRE pool long 9000 LIMIT 2");
+    rig.call("WATCH pool");
+    rig.pass(101);
+    rig.expect("MULTI => OK \n SET x 1 => QUEUED \n EXEC => nil");
+}
