@@ -17,6 +17,8 @@ pub(crate) enum End {
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct List {
+    /// All of a short list, two pointers nearer. It is empty unless `packs` is.
+    only: Pack,
     /// None is empty.
     packs: VecDeque<Rc<Pack>>,
     len: usize,
@@ -37,8 +39,8 @@ impl List {
 
     /// The items from `index` to the back.
     pub fn iter_from(&self, index: usize) -> impl Iterator<Item = &[u8]> {
-        let (pack, index) = self.locate(index);
-        self.packs.range(pack..).flat_map(|pack| pack.iter()).skip(index)
+        let (pack, index) = if self.packs.is_empty() { (0, index) } else { self.locate(index) };
+        self.only.iter().chain(self.packs.range(pack..).flat_map(|pack| pack.iter())).skip(index)
     }
 
     /// The item at one end of a list that is not empty.
@@ -51,20 +53,24 @@ impl List {
         match from {
             End::Front => Box::new(self.iter_from(0)),
             End::Back => {
-                let packs = self.packs.iter().rev();
+                let packs = self.packs.iter().rev().map(|pack| &**pack).chain([&self.only]);
                 Box::new(packs.flat_map(|pack| pack.iter().collect::<Vec<_>>().into_iter().rev()))
             }
         }
     }
 
     pub fn insert(&mut self, index: usize, item: &[u8]) {
+        let has_room =
+            |pack: &Pack| pack.len() < PACK_ITEMS && pack.size() + item.len() <= PACK_BYTES;
+        if self.packs.is_empty() && has_room(&self.only) {
+            return self.edit_only(index.min(self.len), 0, &[item]);
+        }
+        self.spill();
         let (mut at, mut index) = match self.packs.back() {
             Some(last) if index >= self.len => (self.packs.len() - 1, last.len()),
             _ => self.locate(index),
         };
-        let has_room =
-            |pack: &Rc<Pack>| pack.len() < PACK_ITEMS && pack.size() + item.len() <= PACK_BYTES;
-        if !self.packs.get(at).is_some_and(has_room) {
+        if !self.packs.get(at).is_some_and(|pack| has_room(pack)) {
             if index > 0 {
                 self.split(at, index);
                 at += 1;
@@ -83,6 +89,7 @@ impl List {
 
     pub fn replace(&mut self, index: usize, item: &[u8]) {
         if index < self.len {
+            self.spill();
             let (at, within) = self.locate(index);
             if self.packs[at].size() + item.len() <= 2 * PACK_BYTES {
                 return self.splice(at, within, 1, &[item]);
@@ -94,6 +101,13 @@ impl List {
 
     pub fn pop(&mut self, end: End, count: usize) {
         let target = self.len.saturating_sub(count);
+        if self.packs.is_empty() {
+            return self.edit_only(
+                if end == End::Front { 0 } else { target },
+                self.len - target,
+                &[],
+            );
+        }
         while self.len > target {
             let at = if end == End::Front { 0 } else { self.packs.len() - 1 };
             let len = self.packs[at].len();
@@ -104,6 +118,7 @@ impl List {
 
     /// Removes the first `count` items equal to `item`, counting from `from`.
     pub fn remove_matching(&mut self, item: &[u8], from: End, mut count: usize) {
+        self.spill();
         let mut passed = 0;
         while count > 0 && passed < self.packs.len() {
             let at = if from == End::Front { passed } else { self.packs.len() - 1 - passed };
@@ -126,6 +141,18 @@ impl List {
         match from {
             End::Front => kept.into_iter().rev().for_each(|pack| self.packs.push_front(pack)),
             End::Back => self.packs.extend(kept),
+        }
+    }
+
+    fn edit_only(&mut self, index: usize, removed: usize, added: &[&[u8]]) {
+        self.only.splice(index, removed, added);
+        (self.len, self.bytes) = (self.only.len(), self.only.size());
+    }
+
+    /// Moves a short list into the queue of packs.
+    fn spill(&mut self) {
+        if self.only.len() > 0 {
+            self.packs.push_back(Rc::new(std::mem::take(&mut self.only)));
         }
     }
 
@@ -186,6 +213,9 @@ mod tests {
         let mut rng = fastrand::Rng::with_seed(1);
         let (mut list, mut model) = (List::default(), Vec::<Vec<u8>>::new());
         for _ in 0..2_000 {
+            if rng.u16(..400) == 0 {
+                (list, model) = Default::default();
+            }
             let (frozen, before) = (list.clone(), model.clone());
             let item = vec![rng.u8(..9); [0, 1, 1, 1, 1, 1, 200, 5000][rng.usize(..8)]];
             let (index, count) = (rng.usize(..=model.len()), rng.usize(..4).min(model.len()));

@@ -65,7 +65,7 @@ pub(crate) enum Collection {
 
 impl Collection {
     /// What even an empty one counts for.
-    pub const OVERHEAD: usize = size_of::<Self>() + 32;
+    pub const OVERHEAD: usize = 32;
 
     pub fn new(kind: Kind, version: u64) -> Self {
         match kind {

@@ -25,7 +25,7 @@ pub(super) struct Db {
     /// Links rehashed by the latest change, for the work meter.
     pub rehashed: usize,
     /// The collection that the latest change removed, for the caller to free at leisure.
-    pub removed: Option<Box<Collection>>,
+    pub removed: Option<Collection>,
 }
 
 impl Db {
@@ -85,7 +85,7 @@ impl Db {
         match (change, place) {
             (Change::Put(text), _) => Some(self.put_string(hash, place, key, text)),
             (Change::Create { kind, version, deadline, fence }, _) => {
-                let empty = Box::new(Collection::new(kind, version));
+                let empty = Collection::new(kind, version);
                 Some(self.put_collection(hash, place, key, empty, deadline, fence))
             }
             (_, None) => None,
@@ -131,7 +131,7 @@ impl Db {
         hash: KeyHash,
         old: Option<Place>,
         key: &[u8],
-        collection: Box<Collection>,
+        collection: Collection,
         deadline: ServerTime,
         fence: Fence,
     ) -> Place {

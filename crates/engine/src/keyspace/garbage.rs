@@ -47,7 +47,7 @@ impl Garbage {
             match db.store.take_page() {
                 Some((bytes, collections)) => {
                     self.bytes = self.bytes.saturating_sub(bytes);
-                    collections.for_each(|collection| self.add_collection(*collection));
+                    collections.for_each(|collection| self.add_collection(collection));
                 }
                 None => drop(self.dbs.pop_if(|db| !db.index.free_shard())),
             }

@@ -267,7 +267,7 @@ impl Keyspace {
         self.memory.resize(before, table.footprint);
         self.meter.charge_bytes(std::mem::take(&mut table.rehashed) * WORK_PER_REHASH);
         if let Some(collection) = table.removed.take() {
-            self.garbage.add_collection(*collection);
+            self.garbage.add_collection(collection);
         }
         result
     }

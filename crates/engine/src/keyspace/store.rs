@@ -55,9 +55,10 @@ impl From<u64> for Place {
     }
 }
 
+/// Most keys and a collection's head lie in the entry itself: each pointer is a cache miss.
 #[derive(Debug)]
 struct Boxed {
-    key: Box<[u8]>,
+    key: smallvec::SmallVec<[u8; 32]>,
     value: Owned,
     annex: Box<[u8]>,
     /// When a cache entry was last looked up. It is not logged.
@@ -73,7 +74,7 @@ impl Boxed {
 #[derive(Debug)]
 enum Owned {
     String(Vec<u8>),
-    Collection(Box<Collection>),
+    Collection(Collection),
 }
 
 impl Owned {
@@ -84,7 +85,7 @@ impl Owned {
         }
     }
 
-    fn into_collection(self) -> Option<Box<Collection>> {
+    fn into_collection(self) -> Option<Collection> {
         if let Self::Collection(collection) = self { Some(collection) } else { None }
     }
 }
@@ -213,7 +214,7 @@ impl Store {
     pub fn push_collection(
         &mut self,
         key: &[u8],
-        collection: Box<Collection>,
+        collection: Collection,
         deadline: ServerTime,
         fence: Fence,
     ) -> Place {
@@ -268,11 +269,7 @@ impl Store {
     /// Removes an entry, leaving any collection in `removed`. If another entry took its place,
     /// returns where that one was.
     #[inline]
-    pub fn swap_remove(
-        &mut self,
-        place: Place,
-        removed: &mut Option<Box<Collection>>,
-    ) -> Option<Place> {
+    pub fn swap_remove(&mut self, place: Place, removed: &mut Option<Collection>) -> Option<Place> {
         let class = &mut self.classes[usize::from(place.class) % CLASSES];
         class.len -= 1;
         let (size, last) = (class.slot_bytes, class.len);
@@ -310,7 +307,7 @@ impl Store {
 
     /// Frees one page of a store that is being discarded. Returns how much that takes from the
     /// store, and the collections that the page held.
-    pub fn take_page(&mut self) -> Option<(usize, impl Iterator<Item = Box<Collection>> + use<>)> {
+    pub fn take_page(&mut self) -> Option<(usize, impl Iterator<Item = Collection> + use<>)> {
         let page = self.classes.iter_mut().find_map(|class| class.pages.pop())?;
         let boxed: usize = page.boxed.iter().map(Boxed::footprint).sum();
         Some((
@@ -335,7 +332,7 @@ impl Store {
     fn push_boxed(&mut self, class: u8, key: &[u8], value: Owned, terms: Text<'_>) -> Place {
         let (place, page) = self.grow(class);
         page.boxed.push(Boxed {
-            key: key.into(),
+            key: smallvec::SmallVec::from_slice(key),
             value,
             annex: terms.annex.into(),
             used_at: ServerTime(0),

@@ -132,7 +132,7 @@ impl<'a> Slot<'a> {
         let fence = self.keys.next_fence();
         self.keys.meter.charge_bytes(collection.footprint());
         let put = |table: &mut crate::keyspace::db::Db| {
-            table.put_collection(hash, place, key, Box::new(collection), deadline, fence)
+            table.put_collection(hash, place, key, collection, deadline, fence)
         };
         let place = self.keys.change_db(db, put);
         self.place = Some(place);
