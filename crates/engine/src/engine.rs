@@ -92,14 +92,13 @@ impl Engine {
     /// Runs or queues one request, which has at least a name, and writes its reply.
     #[inline]
     pub fn execute(&mut self, client: ClientKey, args: &[&[u8]], out: &mut Writer) -> Flow {
+        // A lease that has run out goes to its queue before a newcomer can see it free.
+        if self.keys.now.has_passed(self.keys.watches.next_alarm()) {
+            self.keys.begin_request();
+            self.settle();
+        }
         let Self { keys, host, scripts } = self;
         keys.begin_request();
-        // A lease that has run out goes to its queue before a newcomer can see it free.
-        if keys.now.has_passed(keys.watches.next_alarm()) {
-            serve_waiters(keys, host);
-            host.deliver_notices(keys);
-            keys.begin_request();
-        }
         host.serving = Some(client);
         let session = &mut host.sessions[client];
         let resolved = commands::resolve(args);

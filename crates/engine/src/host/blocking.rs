@@ -121,7 +121,6 @@ impl Host {
     ) -> bool {
         let Some(blocked) = self.end_wait(keys, client) else { return false };
         let reply = if blocked.is_silent { Vec::new() } else { reply.unwrap_or(blocked.reply) };
-        // Those who waited for one value share one copy of it.
         let last = self.last_answer.take().filter(|last| **last == *reply);
         let reply = self.last_answer.insert(last.unwrap_or_else(|| reply.into())).clone();
         self.events.push_back(Event::Unblocked { client, reply });

@@ -35,6 +35,7 @@ pub(crate) struct Host {
     pub timeouts: BTreeSet<(ServerTime, ClientKey)>,
     /// Waiters whose token has just been granted to an earlier copy of the same request.
     pub already_granted: Vec<ClientKey>,
+    /// The reply to the waiter last answered, for the next to share if its own is the same.
     pub last_answer: Option<Rc<[u8]>>,
     pub ties: Ties,
     /// The clients that have yet to authenticate, longest waiting first.
