@@ -1,13 +1,19 @@
 //! The `leasehold` command.
 
 mod bench;
+mod hold;
+mod inspect;
+mod remote;
+mod secrets;
 mod serve;
 mod settings;
+mod transfer;
 mod units;
 
+use std::io::Write;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// glibc's allocator stalls for 100 ms after a few million small blocks are freed, and keeps them.
 #[global_allocator]
@@ -25,8 +31,19 @@ struct Cli {
 enum Command {
     /// Run the server
     Serve(Box<serve::Arguments>),
+    #[command(flatten)]
+    Hold(hold::Command),
+    #[command(flatten)]
+    Inspect(inspect::Command),
+    #[command(flatten)]
+    Transfer(transfer::Command),
+    #[command(flatten)]
+    Secrets(secrets::Command),
     /// Measure lock workloads against any Redis-protocol server
     Bench(bench::Arguments),
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  source <(leasehold completions bash)")]
+    Completions { shell: clap_complete::Shell },
 }
 
 fn main() -> ExitCode {
@@ -37,15 +54,26 @@ fn main() -> ExitCode {
         std::process::abort();
     }));
 
-    let outcome = match Cli::parse().command {
-        Command::Serve(arguments) => serve::run(*arguments),
-        Command::Bench(arguments) => bench::run(&arguments),
-    };
-    if let Err(error) = &outcome {
-        _ = std::io::Write::write_all(
-            &mut std::io::stderr(),
-            format!("error: {error:#}\n").as_bytes(),
-        );
+    run(Cli::parse().command).unwrap_or_else(|error| {
+        _ = writeln!(std::io::stderr(), "error: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+fn run(command: Command) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Serve(arguments) => serve::run(*arguments)?,
+        Command::Hold(command) => return hold::run(command),
+        Command::Inspect(command) => return inspect::run(command),
+        Command::Transfer(command) => return transfer::run(command),
+        Command::Secrets(command) => return secrets::run(command),
+        Command::Bench(arguments) => bench::run(&arguments)?,
+        Command::Completions { shell } => {
+            // The generator panics if its output is closed.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "leasehold", &mut script);
+            std::io::stdout().write_all(&script)?;
+        }
     }
-    if outcome.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    Ok(ExitCode::SUCCESS)
 }

@@ -1,0 +1,38 @@
+//! The server that a command talks to.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
+
+#[derive(Clone, clap::Args)]
+pub struct Remote {
+    /// The server, as redis://, rediss:// or unix://. Separate a cluster's nodes with commas
+    #[arg(long, env = "LEASEHOLD_URL", hide_env_values = true)]
+    #[arg(default_value = "redis://127.0.0.1:6379")]
+    pub url: String,
+}
+
+impl Remote {
+    /// Connects to the first address that answers. No error repeats a password.
+    pub fn connect(&self) -> Result<redis::Connection> {
+        let mut failure = anyhow!("the URL is empty");
+        for url in self.url.split(',').map(str::trim).filter(|url| !url.is_empty()) {
+            let client = redis::Client::open(url)
+                .context("expected a URL such as redis://:password@host:6379")?;
+            match client.get_connection_with_timeout(CONNECT_TIMEOUT) {
+                Ok(connection) => {
+                    connection.set_read_timeout(Some(REPLY_TIMEOUT))?;
+                    return Ok(connection);
+                }
+                Err(error) => {
+                    let address = client.get_connection_info().addr();
+                    failure = anyhow!("cannot connect to {address}: {error}");
+                }
+            }
+        }
+        Err(failure)
+    }
+}

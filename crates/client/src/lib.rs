@@ -1,0 +1,1 @@
+//! Locks, cache fill and run-once keys on Leasehold, Redis or Valkey.

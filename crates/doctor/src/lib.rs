@@ -1,0 +1,1 @@
+//! Finds unsafe locking in Redis-protocol traffic.

@@ -1,0 +1,1 @@
+//! Makes passwords, keys, hashes and checksums.
