@@ -6,7 +6,7 @@ use crate::acl::Denial;
 use crate::collection::Kind;
 use crate::commands::{Command, Flags};
 use crate::host::{Blocked, Host, Retry, Wants};
-use crate::keyspace::{DbId, KeyEvent, Keyspace};
+use crate::keyspace::{Cause, DbId, KeyEvent, Keyspace, Mark, Via};
 use crate::script::Interpreter;
 use crate::session::{ClientKey, Session};
 use crate::time::ServerTime;
@@ -83,6 +83,12 @@ impl Call<'_> {
     pub(crate) fn run(&mut self, command: &Command, args: Args<'_>) {
         let (start, is_script) = (self.out.bytes().len(), command.flags.contains(Flags::SCRIPT));
         self.host.commands_run += 1;
+        if command.flags.contains(Flags::WRITE) {
+            self.keys.history.cause = self.cause(command);
+        } else if command.flags.contains(Flags::NO_AUTH) {
+            // These are the commands that log a client in or out.
+            self.host.retire_author(self.client);
+        }
         if is_script {
             // A monitor sees a script before the commands that it calls.
             self.feed_monitors(command, args);
@@ -101,6 +107,21 @@ impl Call<'_> {
         if !is_script && (self.keys.notices.is_wanted() || !self.host.monitors.is_empty()) {
             self.tell_listeners(command, args);
         }
+    }
+
+    #[inline(always)]
+    fn cause(&mut self, command: &Command) -> Cause {
+        let (via, mark) = match self.origin {
+            Origin::Client => (Via::Request, Mark::Plain),
+            Origin::Script => (Via::Script, Mark::Scripted),
+            Origin::Retry => (Via::Queue, Mark::Plain),
+            Origin::Transaction if self.host.sessions[self.client].last_command == "exec" => {
+                (Via::Transaction, Mark::Plain)
+            }
+            Origin::Transaction => (Via::Guard, Mark::Plain),
+        };
+        let author = self.host.author_of(self.client);
+        Cause { command: command.name, author, via, mark, is_break: false }
     }
 
     #[inline]

@@ -79,7 +79,7 @@ impl<'a> Effect<'a> {
     /// The effect that makes an entry, less the elements of a collection.
     pub(crate) fn start_of(
         db: DbId,
-        Entry { key, value, annex, deadline, fence }: Entry<'a>,
+        Entry { key, value, annex, deadline, fence, .. }: Entry<'a>,
     ) -> Self {
         let change = match value {
             Value::String(value) => Change::Put(Text { value, annex, deadline, fence }),

@@ -55,6 +55,7 @@ impl Engine {
     pub fn start(&mut self, now: Now, last_fence: Fence) {
         self.keys.now = now;
         self.keys.last_fence = last_fence;
+        self.keys.history.began_with_keys = DbId::stored().any(|db| self.keys.len(db) > 0);
         self.host.started_at = now.server;
     }
 
@@ -86,6 +87,7 @@ impl Engine {
         self.host.release_tied(&mut self.keys, client);
         self.settle();
         self.host.strangers.remove(&(self.host.sessions[client].stranger_since, client));
+        self.host.retire_author(client);
         self.host.sessions.remove(client);
     }
 

@@ -14,13 +14,19 @@ const TAG_BITS: u32 = 64 - ADDRESS_BITS;
 const BANDS_PER_SHARD: u64 = 64;
 pub(crate) const BANDS: u64 = SHARDS as u64 * BANDS_PER_SHARD;
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct KeyHash(u64);
 
 impl KeyHash {
     #[inline]
     pub fn of(hasher: &RandomState, name: &[u8]) -> Self {
         Self(hasher.hash_one(name))
+    }
+
+    /// Which of so many groups the name falls in.
+    #[inline]
+    pub fn group(self, groups: usize) -> usize {
+        self.0 as usize % groups
     }
 
     #[inline]

@@ -31,6 +31,12 @@ pub const MAX_PUSH_BACKLOG_BYTES: usize = 64 << 20;
 
 pub(crate) const MAX_SLOWLOG_ENTRIES: i64 = 10_000;
 
+/// How many events the history keeps for locks and for other keys, and how many clients that have
+/// gone it can still name.
+pub(crate) const HISTORY_LOCK_EVENTS: usize = 1 << 16;
+pub(crate) const HISTORY_OTHER_EVENTS: usize = 1 << 15;
+pub(crate) const HISTORY_PAST_CLIENTS: usize = 1 << 14;
+
 /// The memory that users made by ACL SETUSER may take.
 pub(crate) const MAX_ACL_BYTES: usize = 64 << 20;
 

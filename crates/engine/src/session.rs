@@ -9,7 +9,7 @@ use slab::Slab;
 use crate::acl::User;
 use crate::commands::transaction::Transaction;
 use crate::host::{Blocked, OwnTies, Subscriptions, Tracking};
-use crate::keyspace::{DbId, Keyspace};
+use crate::keyspace::{AuthorId, DbId, Keyspace};
 use crate::time::ServerTime;
 
 /// Names a connected client. The number is small and is reused after a disconnect.
@@ -59,6 +59,8 @@ pub(crate) struct Session {
     pub connected_at: ServerTime,
     pub active_at: ServerTime,
     pub last_command: &'static str,
+    /// What the history knows it by, once it has written.
+    pub author: Option<AuthorId>,
     pub transaction: Option<Transaction>,
     pub blocked: Option<Blocked>,
     pub blocked_bytes: usize,
@@ -151,6 +153,7 @@ impl Sessions {
             connected_at: now,
             active_at: now,
             last_command: "NULL",
+            author: None,
             transaction: None,
             blocked: None,
             blocked_bytes: 0,

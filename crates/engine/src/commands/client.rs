@@ -70,6 +70,7 @@ fn id(cx: &mut Call<'_>, _: Args<'_>) -> Result {
 
 fn setname(cx: &mut Call<'_>, args: Args<'_>) -> Result {
     cx.session().preferences.name = checked_name(args[2], "Client names")?;
+    cx.host.retire_author(cx.client);
     cx.out.ok();
     Ok(())
 }

@@ -4,6 +4,7 @@ use leasehold_resp::{MAX_BULK_BYTES, parse_integer};
 
 use super::prelude::*;
 use super::set_options::{self, Condition, Expiry, Grammar, SetOptions};
+use crate::keyspace::Slot;
 
 const PAIRS: Span = Span::Rest { step: 2, last: -1 };
 
@@ -104,11 +105,23 @@ fn store(
     if options.get {
         cx.out.bulk_or_null(slot.string()?);
     }
-    if !options.condition.holds(&mut slot)? {
+    if !may_write(&mut slot, options.condition)? {
         return Ok(false);
     }
     slot.set(value, deadline)?;
     Ok(true)
+}
+
+/// Judges the condition. A write on condition that the key is missing is a bid for a lock.
+#[inline(always)]
+fn may_write(slot: &mut Slot<'_>, condition: Condition<'_>) -> Result<bool> {
+    let holds = condition.holds(slot)?;
+    match condition {
+        Condition::Missing if holds => slot.claim(),
+        Condition::Missing => slot.note_conflict(true),
+        _ => {}
+    }
+    Ok(holds)
 }
 
 fn mset(cx: &mut Call<'_>, args: Args<'_>) -> Result {
@@ -149,7 +162,7 @@ fn store_all(
     let mut growth = 0;
     for [key, value] in pairs {
         let mut slot = cx.keys.find(cx.db, key);
-        if !condition.holds(&mut slot)? {
+        if !may_write(&mut slot, condition)? {
             return Ok(false);
         }
         growth += slot.growth(value.len(), b"");

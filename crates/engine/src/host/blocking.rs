@@ -62,7 +62,11 @@ impl Retry {
 
     /// What it counts for against the memory cap. Other waits count as the client's own memory.
     pub fn capped_bytes(&self) -> usize {
-        if matches!(self.wants, Wants::Lease { .. }) { self.footprint() } else { 0 }
+        if self.is_for_lease() { self.footprint() } else { 0 }
+    }
+
+    fn is_for_lease(&self) -> bool {
+        matches!(self.wants, Wants::Lease { .. })
     }
 
     fn is_held_up_by(&self, key: &[u8]) -> bool {
@@ -88,6 +92,7 @@ impl Host {
                 }
             }
             keys.memory.resize(0, retry.capped_bytes());
+            keys.stats.waiters += u64::from(retry.is_for_lease());
             self.sessions[client].blocked_bytes = retry.footprint() - retry.capped_bytes();
         }
         self.timeouts.insert((blocked.until, client));
@@ -108,6 +113,10 @@ impl Host {
                 }
             }
             keys.memory.resize(retry.capped_bytes(), 0);
+            if retry.is_for_lease() {
+                keys.stats.waiters -= 1;
+                keys.stats.waits.add(keys.now.server.min(blocked.until).millis_since(retry.since));
+            }
         }
         Some(blocked)
     }
@@ -120,6 +129,8 @@ impl Host {
         reply: Option<Vec<u8>>,
     ) -> bool {
         let Some(blocked) = self.end_wait(keys, client) else { return false };
+        let is_refused = reply.is_none() && blocked.retry.as_ref().is_some_and(Retry::is_for_lease);
+        keys.stats.refusals += u64::from(is_refused);
         let reply = if blocked.is_silent { Vec::new() } else { reply.unwrap_or(blocked.reply) };
         let last = self.last_answer.take().filter(|last| **last == *reply);
         let reply = self.last_answer.insert(last.unwrap_or_else(|| reply.into())).clone();

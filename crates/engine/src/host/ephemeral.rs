@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use super::Host;
-use crate::keyspace::{DbId, Fence, Keyspace};
+use crate::keyspace::{Cause, DbId, Fence, Keyspace, Via};
 use crate::session::ClientKey;
 
 /// A database, a key and a token.
@@ -66,6 +66,8 @@ impl Host {
     pub fn release_tied(&mut self, keys: &mut Keyspace, client: ClientKey) {
         for name in self.still_tied(keys, client) {
             self.ties.0.remove(&name);
+            let (author, via) = (self.author_of(client), Via::Disconnect);
+            keys.history.cause = Cause { author, via, ..Cause::default() };
             keys.find_lease(name.0, &name.1).release(&name.2);
         }
     }

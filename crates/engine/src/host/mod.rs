@@ -1,5 +1,6 @@
 //! The engine's state apart from its keys and scripts: clients, and all that flows between them.
 
+mod authors;
 mod blocking;
 mod ephemeral;
 mod monitor;
@@ -13,6 +14,7 @@ use std::sync::Arc;
 
 use leasehold_resp::{Protocol, Writer};
 
+pub(crate) use self::authors::Authors;
 pub(crate) use self::blocking::{Blocked, Retry, Wants, serve_waiters};
 pub(crate) use self::ephemeral::{OwnTies, Ties};
 pub(crate) use self::pubsub::{PubSub, Subscriptions, Topic};
@@ -30,6 +32,7 @@ pub(crate) struct Host {
     pub settings: Settings,
     pub users: Users,
     pub sessions: Sessions,
+    pub authors: Authors,
     pub events: VecDeque<Event>,
     /// When each blocked client's wait ends.
     pub timeouts: BTreeSet<(ServerTime, ClientKey)>,
@@ -90,6 +93,7 @@ impl Host {
             tracking: TrackingTable::new(settings.max_client_memory / 4),
             settings,
             sessions: Sessions::default(),
+            authors: Authors::default(),
             events: VecDeque::new(),
             timeouts: BTreeSet::new(),
             already_granted: Vec::new(),

@@ -13,6 +13,26 @@ pub(crate) struct Entry<'a> {
     pub deadline: ServerTime,
     /// The counter's value when the key was created or its string last became a different one.
     pub fence: Fence,
+    pub mark: Mark,
+}
+
+/// Whether a key that Redis commands made looks like a lock. It lies in the fence's spare bits, is
+/// not logged, and decides only how the key is reported.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Mark {
+    #[default]
+    Plain = 0,
+    /// A script created it, as libraries do whose locks are hashes or sorted sets.
+    Scripted = 1,
+    /// SET NX or SETNX created it.
+    Claimed = 2,
+}
+
+impl Mark {
+    #[inline(always)]
+    pub(crate) fn is_lock(self, deadline: ServerTime) -> bool {
+        self == Self::Claimed || (self == Self::Scripted && deadline != ServerTime::NEVER)
+    }
 }
 
 /// A string with all that is stored beside it.
@@ -64,7 +84,8 @@ impl<'a> Entry<'a> {
 /// The same text for the same contents, whatever their layout.
 impl std::fmt::Display for Entry<'_> {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self { key, value, annex, deadline: ServerTime(deadline), fence: Fence(fence) } = self;
+        let Self { key, value, annex, deadline: ServerTime(deadline), fence: Fence(fence), .. } =
+            self;
         write!(formatter, "{} fence={fence} deadline={deadline} ", key.escape_ascii())?;
         if !annex.is_empty() {
             write!(formatter, "annex={} ", annex.escape_ascii())?;

@@ -1,15 +1,18 @@
 //! The sixteen databases, and everything that has to follow a change to them.
 
 mod annex;
+mod contention;
 mod db;
 mod entry;
 mod evict;
 mod garbage;
+mod history;
 mod memory;
 mod notice;
 mod queue;
 mod slot;
 mod snapshot;
+mod stats;
 mod store;
 mod walk;
 mod watch;
@@ -17,9 +20,12 @@ mod watch;
 use ahash::RandomState;
 
 pub(crate) use self::annex::{Annex, Digest};
+use self::contention::Contention;
 use self::db::Db;
-pub(crate) use self::entry::{Entry, Text, Value};
+pub(crate) use self::entry::{Entry, Mark, Text, Value};
 use self::garbage::Garbage;
+use self::history::History;
+pub(crate) use self::history::{AuthorId, Cause, KeyChange, Via, What};
 use self::memory::Memory;
 pub use self::notice::EventClasses;
 use self::notice::Notices;
@@ -27,6 +33,8 @@ pub(crate) use self::notice::{KeyEvent, Notice};
 pub(crate) use self::queue::Queue;
 pub(crate) use self::slot::{Holder, Mode, Slot};
 pub use self::snapshot::SnapshotCursor;
+pub(crate) use self::stats::Histogram;
+use self::stats::LockStats;
 pub(crate) use self::store::string_footprint;
 use self::walk::Sweep;
 use self::watch::Watches;
@@ -64,6 +72,11 @@ impl DbId {
     #[inline]
     pub fn fills(self) -> Self {
         Self(self.0 | DATABASES as u8)
+    }
+
+    /// The database that clients know it by.
+    pub fn visible(self) -> Self {
+        Self(self.0 % DATABASES as u8)
     }
 
     #[inline]
@@ -112,6 +125,8 @@ pub(crate) struct Keyspace {
     pub meter: Meter,
     pub watches: Watches,
     pub notices: Notices,
+    pub history: History,
+    pub stats: LockStats,
     pub lapsed_keys: u64,
     pub evicted_keys: u64,
 }
@@ -133,6 +148,8 @@ impl Keyspace {
             memory: Memory::new(memory_cap),
             meter: Meter::default(),
             watches: Watches::new(&hasher),
+            history: History::default(),
+            stats: LockStats::default(),
             lapsed_keys: 0,
             evicted_keys: 0,
         }
@@ -167,6 +184,11 @@ impl Keyspace {
         Some(table.store.get(table.find(table.hash(key), key)?))
     }
 
+    /// What is remembered of a key and its fill lease, oldest first.
+    pub(crate) fn history_of(&mut self, db: DbId, key: &[u8]) -> Vec<KeyChange> {
+        self.history.of(db, self.dbs[db].hash(key), &mut self.meter)
+    }
+
     /// For tables keyed by what clients send.
     pub(crate) fn hasher(&self) -> &RandomState {
         &self.dbs.0[0].hasher
@@ -197,6 +219,7 @@ impl Keyspace {
             self.meter.charge(10 * work::SETUP + self.len(db).min(10_000) as u64 * work::KEY);
             self.apply(Effect::Flush { db });
             self.record(Effect::Flush { db });
+            self.history.record_flush(self.now.server, db);
         }
     }
 

@@ -4,7 +4,7 @@
 //! no fragmentation. An entry therefore only ever moves down its array, and a walk from the top
 //! meets every entry that stays, however the array changes meanwhile.
 
-use super::{Annex, Entry, Fence, Text, Value};
+use super::{Annex, Entry, Fence, Mark, Text, Value};
 use crate::collection::Collection;
 use crate::index::ADDRESS_BITS;
 use crate::time::ServerTime;
@@ -12,9 +12,11 @@ use crate::time::ServerTime;
 const PAGE_BYTES: usize = 16 << 10;
 
 // A slot is a deadline (8 bytes), a fence (7), a key length and a value length (1 each), the key
-// and the value. If the fence's top bit is set, a length byte and an annex follow.
+// and the value. If the fence's top bit is set, a length byte and an annex follow. The two bits
+// below that are the mark.
 const FENCE_AT: usize = 8;
 const HAS_ANNEX: u64 = 1 << 55;
+const MARK_SHIFT: u32 = 53;
 const KEY_LEN_AT: usize = 15;
 const VALUE_LEN_AT: usize = 16;
 const HEADER_BYTES: usize = 17;
@@ -178,8 +180,13 @@ impl Store {
             let annex = if fence & HAS_ANNEX == 0 { &[] } else { &rest[1..][..rest[0].into()] };
             (key, Value::String(value), annex)
         };
-        let (deadline, fence) = (ServerTime(word(header, 0)), Fence(fence & (HAS_ANNEX - 1)));
-        Entry { key, value, annex, deadline, fence }
+        let mark = match fence >> MARK_SHIFT & 3 {
+            0 => Mark::Plain,
+            1 => Mark::Scripted,
+            _ => Mark::Claimed,
+        };
+        let (deadline, fence) = (ServerTime(word(header, 0)), fence & ((1 << MARK_SHIFT) - 1));
+        Entry { key, value, annex, deadline, fence: Fence(fence), mark }
     }
 
     pub fn used_at(&self, place: Place) -> ServerTime {
@@ -249,6 +256,13 @@ impl Store {
     pub fn set_fence(&mut self, place: Place, fence: Fence) {
         let bytes = self.slot_mut(place, ServerTime::NEVER);
         bytes[FENCE_AT..KEY_LEN_AT].copy_from_slice(&fence.0.to_le_bytes()[..7]);
+    }
+
+    /// Marks an entry whose fence has just been written.
+    #[inline]
+    pub fn set_mark(&mut self, place: Place, mark: Mark) {
+        let byte = FENCE_AT + MARK_SHIFT as usize / 8;
+        self.slot_mut(place, ServerTime::NEVER)[byte] |= (mark as u8) << (MARK_SHIFT % 8);
     }
 
     pub fn boxed_string(&mut self, place: Place) -> &mut Vec<u8> {

@@ -75,6 +75,11 @@ impl Watches {
         Some(&keys.get(key)?.queue).filter(|queue| !queue.is_empty())
     }
 
+    /// Every key that is watched or waited on, with the length of its queue.
+    pub(crate) fn queue_lengths(&self, db: DbId) -> impl Iterator<Item = (&[u8], usize)> {
+        self.dbs[db.index()].iter().map(|(key, interest)| (&**key, interest.queue.clients().len()))
+    }
+
     pub(crate) fn join(
         &mut self,
         db: DbId,

@@ -15,46 +15,87 @@ pub(super) fn info(cx: &mut Call<'_>, args: Args<'_>) -> Result {
     Ok(())
 }
 
-/// `LOCK.LIST cursor [MATCH pattern] [COUNT n]`. The cursor passes over the keys, and then over
-/// the fill leases.
+/// `LOCK.LIST cursor [MATCH pattern] [COUNT n] [QUEUED]`
 pub(super) fn list(cx: &mut Call<'_>, args: Args<'_>) -> Result {
-    let (cursor, options) =
-        (ScanOptions::cursor(args[1])?, ScanOptions::parse(&args[2..], Some(Kind::Holders))?);
-    let (db, base) = if cursor < BANDS { (cx.db, 0) } else { (cx.db.fills(), BANDS) };
-    let (next, page) = cx.keys.scan(db, cursor - base, options.count, |_| true);
-    let next = match next {
-        0 if base == 0 && cx.keys.len(cx.db.fills()) > 0 => BANDS,
-        0 => 0,
-        next => base + next,
-    };
-    let (mut glob, mut found) = (Glob::new(options.pattern, &cx.keys.meter), Vec::new());
-    for key in page {
-        // Looking a cache entry up would count as a use of it.
-        if cx.keys.peek(db, &key).is_some_and(|entry| Annex::is_cached(entry.annex)) {
-            continue;
+    let (cursor, mut rest) = (ScanOptions::cursor(args[1])?, &args[2..]);
+    let (mut scan_options, mut is_queued) = (Vec::new(), false);
+    while let Some(&word) = rest.split_off_first() {
+        match (&*keyword(word), rest.first()) {
+            (b"QUEUED", _) => is_queued = true,
+            (b"MATCH" | b"COUNT", Some(_)) => scan_options.extend([word, operand(&mut rest)?]),
+            _ => return Err(LIST_SYNTAX),
         }
-        let has_waiters = cx.keys.watches.queue(db, &key).is_some();
-        let slot = cx.keys.find_lease(db, &key);
-        // A plain string is taken for a lock if it expires, or if someone waits for it.
-        let is_lock = slot
-            .holders()
-            .next()
-            .is_some_and(|holder| holder.deadline != ServerTime::NEVER || holder.since.is_some());
-        if (is_lock || (has_waiters && slot.exists()))
-            && glob.matches(&key, &mut cx.keys.meter)?
+    }
+    let options = ScanOptions::parse(&scan_options, None)
+        .map_err(|_| Error::fixed("ERR COUNT must be a whole number from 1"))?;
+    let (next, candidates) =
+        if is_queued { (0, longest_queues(cx)) } else { page(cx, cursor, options.count) };
+
+    let (mut glob, mut found) = (Glob::new(options.pattern, &cx.keys.meter), Vec::new());
+    for (db, key) in candidates {
+        if is_queued && found.len() == options.count {
+            break;
+        }
+        if glob.matches(&key, &mut cx.keys.meter)?
             && cx.host.sessions[cx.client].user.may_read(&key, &mut cx.keys.meter)
+            && is_listed(cx, db, &key)
         {
-            found.push(key);
+            found.push((db, key));
         }
     }
     cx.out.array(2);
     cx.out.bulk(itoa::Buffer::new().format(next));
     cx.out.array(found.len());
-    found.iter().for_each(|key| describe(cx, db, key));
+    found.iter().for_each(|(db, key)| describe(cx, *db, key));
     Ok(())
 }
 
-fn mode_name(slot: &Slot<'_>, db: DbId) -> Option<&'static str> {
+const LIST_SYNTAX: Error = Error::fixed(
+    "ERR syntax error. The form is LOCK.LIST cursor [MATCH pattern] [COUNT n] [QUEUED]",
+);
+
+type Keys = Vec<(DbId, Box<[u8]>)>;
+
+/// The cursor passes over the keys, and then over the fill leases.
+fn page(cx: &mut Call<'_>, cursor: u64, count: usize) -> (u64, Keys) {
+    let (db, base) = if cursor < BANDS { (cx.db, 0) } else { (cx.db.fills(), BANDS) };
+    let (next, page) = cx.keys.scan(db, cursor - base, count, |_| true);
+    let next = match next {
+        0 if base == 0 && cx.keys.len(cx.db.fills()) > 0 => BANDS,
+        0 => 0,
+        next => base + next,
+    };
+    (next, page.into_iter().map(|key| (db, key)).collect())
+}
+
+/// Found without looking at any other lock.
+fn longest_queues(cx: &mut Call<'_>) -> Keys {
+    let mut queues = Vec::new();
+    for db in [cx.db, cx.db.fills()] {
+        for (key, len) in cx.keys.watches.queue_lengths(db) {
+            cx.keys.meter.charge(work::ELEMENT + key.len() as u64);
+            queues.extend((len > 0).then_some((std::cmp::Reverse(len), db, key)));
+        }
+    }
+    queues.sort_unstable();
+    queues.into_iter().map(|(_, db, key)| (db, key.into())).collect()
+}
+
+fn is_listed(cx: &mut Call<'_>, db: DbId, key: &[u8]) -> bool {
+    // Looking a cache entry up would count as a use of it.
+    if cx.keys.peek(db, key).is_some_and(|entry| Annex::is_cached(entry.annex)) {
+        return false;
+    }
+    let has_waiters = cx.keys.watches.queue(db, key).is_some();
+    let slot = cx.keys.find_lease(db, key);
+    // A string that expires may be a lock, whatever wrote it.
+    let is_lease =
+        |holder: Holder<'_>| holder.deadline != ServerTime::NEVER || holder.since.is_some();
+    slot.holders().next().is_some_and(is_lease)
+        || slot.get().is_some_and(|entry| has_waiters || entry.mark.is_lock(entry.deadline))
+}
+
+pub(super) fn mode_name(slot: &Slot<'_>, db: DbId) -> Option<&'static str> {
     let entry = slot.get()?;
     Some(match (entry.annex(), slot.holders().next().map(|holder| holder.mode)) {
         _ if db.is_fills() => "fill",
@@ -112,7 +153,12 @@ fn write_label(out: &mut Writer, label: &[u8]) {
     out.bulk_or_null(Some(label).filter(|label| !label.is_empty()));
 }
 
-fn write_number(out: &mut Writer, name: &str, number: Option<u64>) {
+pub(super) fn write_text(out: &mut Writer, name: &str, text: Option<&str>) {
+    out.bulk(name);
+    out.bulk_or_null(text.map(str::as_bytes));
+}
+
+pub(super) fn write_number(out: &mut Writer, name: &str, number: Option<u64>) {
     out.bulk(name);
     match number {
         Some(number) => out.integer(i64::try_from(number).unwrap_or(i64::MAX)),

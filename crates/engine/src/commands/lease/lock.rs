@@ -3,6 +3,7 @@
 use leasehold_resp::Writer;
 
 use super::inspect::{info, list};
+use super::report::{history, stats};
 use super::{Claim, Options, millis, token, wrong_kind};
 use crate::commands::prelude::*;
 use crate::commands::resolve;
@@ -29,6 +30,10 @@ pub(in crate::commands) static FAMILY: Family = Family { group: "lock", category
         .summary("Describes a lock's holders and waiters."),
     command("lock.list", -2, list).flags(&[READ_ONLY, COSTLY])
         .summary("Describes locks a page at a time."),
+    command("lock.history", -2, history).flags(&[READ_ONLY, COSTLY]).key(Access::READ)
+        .summary("Tells who recently changed a key, when and how."),
+    command("lock.stats", -1, stats).flags(&[READ_ONLY])
+        .summary("Returns lock counts, wait and hold times, and the most contended keys."),
     command("lock.break", 2, break_lock).flags(&[WRITE, Flags::DANGEROUS]).key(Access::REMOVE)
         .summary("Removes a lock's holders, whoever they are."),
 ]};
@@ -223,6 +228,7 @@ fn break_lock(cx: &mut Call<'_>, args: Args<'_>) -> Result {
         return Err(wrong_kind(&slot, "lock"));
     }
     let holders = slot.holders().count();
+    cx.keys.history.cause.is_break = true;
     let filler = cx.keys.find(cx.db.fills(), args[1]).delete();
     if holders > 0 {
         slot = cx.keys.find(cx.db, args[1]);

@@ -5,6 +5,7 @@ pub(super) mod cache;
 mod inspect;
 pub(super) mod lock;
 pub(super) mod once;
+mod report;
 
 use std::ops::Range;
 
@@ -147,7 +148,12 @@ impl<'a> Claim<'a> {
         options: &Options<'_>,
         refused: fn(&mut Writer),
     ) -> Result {
-        if options.wait == 0 || matches!(cx.origin, Origin::Script | Origin::Transaction) {
+        let is_refused =
+            options.wait == 0 || matches!(cx.origin, Origin::Script | Origin::Transaction);
+        if is_refused || cx.origin != Origin::Retry {
+            cx.keys.find(self.db, obstacle).note_conflict(is_refused);
+        }
+        if is_refused {
             refused(cx.out);
             return Ok(());
         }

@@ -87,7 +87,7 @@ impl<'a> Slot<'a> {
         name: &'static str,
         edits: impl FnOnce(&mut Editor<'_, 'a>) -> T,
     ) -> T {
-        let logged = self.keys.effects.is_some().then(Vec::new);
+        let (logged, existed) = (self.keys.effects.is_some().then(Vec::new), self.exists());
         let mut editor = Editor { slot: self, kind, changed: false, edits: logged };
         let result = edits(&mut editor);
         let Editor { changed, edits, .. } = editor;
@@ -107,6 +107,9 @@ impl<'a> Slot<'a> {
                 change: Change::Edit { kind, version, edits },
             });
             self.keys.touch(db, key, false);
+            if existed {
+                self.witness_edit();
+            }
         }
         result
     }
@@ -129,13 +132,14 @@ impl<'a> Slot<'a> {
     /// Puts a whole collection here under a new fence.
     pub(super) fn install(&mut self, collection: Collection, deadline: ServerTime) {
         let Self { db, key, hash, place, .. } = *self;
-        let fence = self.keys.next_fence();
+        let (old, fence) = (self.standing(), self.keys.next_fence());
         self.keys.meter.charge_bytes(collection.footprint());
         let put = |table: &mut crate::keyspace::db::Db| {
             table.put_collection(hash, place, key, collection, deadline, fence)
         };
         let place = self.keys.change_db(db, put);
         self.place = Some(place);
+        self.witness_arrival(old);
         self.keys.touch(db, key, false);
         self.keys.void_fill(db, key);
         if let Some(effects) = &mut self.keys.effects {

@@ -4,10 +4,11 @@
 //! token to terms, in order of deadline, and the key lasts as long as the last of them.
 
 use super::Slot;
+use super::witness::Standing;
 use crate::Result;
 use crate::collection::{Collection, Edit, Kind, score};
 use crate::effect::Change;
-use crate::keyspace::{Annex, DbId, Fence, KeyEvent, Keyspace, Text, Value};
+use crate::keyspace::{Annex, DbId, Fence, KeyEvent, Keyspace, Text, Value, What};
 use crate::time::ServerTime;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -145,7 +146,9 @@ impl Slot<'_> {
     pub(crate) fn share(&mut self, token: &[u8], holder: Holder<'_>) -> Result {
         let terms = holder.encode();
         self.admit_pairs(Kind::Holders, [(token, &terms[..])].into_iter())?;
+        let what = if self.holder(token).is_some() { What::Renewed } else { What::Joined };
         self.edit_holders("lock", Edit::Insert { field: token, value: &terms });
+        self.witness_holder(what, holder.into());
         Ok(())
     }
 
@@ -155,7 +158,9 @@ impl Slot<'_> {
         match self.holder(token).filter(|holder| holder.mode != Mode::Exclusive) {
             None => self.set_deadline(deadline),
             Some(holder) => {
-                let terms = Holder { deadline, ..holder }.encode();
+                let renewed = Holder { deadline, ..holder };
+                let terms = renewed.encode();
+                self.witness_holder(What::Renewed, renewed.into());
                 self.edit_holders("renew", Edit::Insert { field: token, value: &terms });
             }
         }
@@ -165,6 +170,7 @@ impl Slot<'_> {
     #[inline(always)]
     pub(crate) fn release(&mut self, token: &[u8]) {
         if self.place.is_some_and(|place| place.is_boxed()) && self.sharers() > 0 {
+            self.witness_leaving(What::Left, token);
             self.edit_holders("unlock", Edit::Remove { field: token });
         } else {
             self.delete();
@@ -214,11 +220,18 @@ impl Slot<'_> {
         }
     }
 
+    fn witness_leaving(&mut self, what: What, token: &[u8]) {
+        if let Some(holder) = self.holder(token).map(Standing::from) {
+            self.witness_holder(what, holder);
+        }
+    }
+
     fn drop_lapsed_holders(&mut self) {
         let (Ok(Some(map)), now) = (self.map(Kind::Holders), self.keys.now) else { return };
         let count = map.count_by_score(|deadline| now.has_passed(ServerTime(deadline as u64)));
         let lapsed: Vec<_> =
             map.ranked(0..count).into_iter().map(|(token, _)| token.to_vec()).collect();
+        lapsed.iter().for_each(|token| self.witness_leaving(What::Dropped, token));
         self.edit(Kind::Holders, "unlock", |editor| {
             lapsed.iter().for_each(|field| _ = editor.apply(Edit::Remove { field }))
         });

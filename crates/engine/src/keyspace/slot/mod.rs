@@ -1,13 +1,14 @@
 //! The mutation API. Commands change keys through a `Slot` and in no other way, so logging,
-//! fences, memory, WATCH, waiters, notifications and invalidations are each handled once, here.
+//! fences, memory, WATCH, waiters, history, notifications and invalidations are each handled once.
 
 mod collections;
 mod leases;
 mod strings;
+mod witness;
 
 pub(crate) use self::leases::{Holder, Mode};
 use super::store::{CACHED, Place};
-use super::{DbId, Entry, Fence, KeyEvent, Keyspace, Value};
+use super::{DbId, Entry, Fence, KeyEvent, Keyspace, Value, What};
 use crate::effect::{Change, Effect};
 use crate::index::KeyHash;
 use crate::limits::Meter;
@@ -48,7 +49,7 @@ impl Keyspace {
     pub(super) fn evict_at(&mut self, db: DbId, place: Place, scratch: &mut Vec<u8>) {
         self.evicted_keys += 1;
         let mut slot = self.slot_at(db, place, scratch);
-        slot.commit(Change::Lapse);
+        slot.remove(What::Evicted);
         slot.announce(KeyEvent::EVICT);
     }
 
@@ -69,13 +70,15 @@ impl Keyspace {
         left: Option<KeyEvent>,
         arrived: KeyEvent,
     ) {
-        let old_type = self.find(to_db, to_key).type_name();
+        let target = self.find(to_db, to_key);
+        let (old_type, old) = (target.type_name(), target.standing());
         // A snapshot under way could miss a key that moves, unless the log has all of it.
         let may_move = left.is_some() && !self.is_snapshotting;
         let mut source = self.find(db, key);
         let Entry { value, annex, deadline, .. } = source.get().expect("the source exists");
         match value {
             Value::Collection(_) if may_move => {
+                source.standing().inspect(|it| source.witness_removal(*it, What::Deleted));
                 let fence = self.next_fence();
                 let effect = Effect::Move { db, key, to_db, to_key, fence };
                 self.apply(effect);
@@ -83,15 +86,16 @@ impl Keyspace {
                 self.touch(db, key, false);
                 self.touch(to_db, to_key, false);
                 self.void_fill(to_db, to_key);
+                self.find(to_db, to_key).witness_arrival(old);
             }
             Value::Collection(collection) => {
                 let copy = collection.clone();
-                left.inspect(|_| source.commit(Change::Delete));
+                left.inspect(|_| source.remove(What::Deleted));
                 self.find(to_db, to_key).install(copy, deadline);
             }
             Value::String(value) => {
                 let (copy, annex) = (value.to_vec(), annex.to_vec());
-                left.inspect(|_| source.commit(Change::Delete));
+                left.inspect(|_| source.remove(What::Deleted));
                 self.find(to_db, to_key).write(&copy, &annex, deadline);
             }
         }
@@ -176,7 +180,7 @@ impl Slot<'_> {
     pub(crate) fn delete(&mut self) -> bool {
         let existed = self.exists();
         if existed {
-            self.commit(Change::Delete);
+            self.remove(What::Deleted);
             self.announce(KeyEvent::DELETE);
         } else {
             self.keys.void_fill(self.db, self.key);
@@ -202,7 +206,7 @@ impl Slot<'_> {
 
     fn lapse(&mut self) {
         self.keys.lapsed_keys += 1;
-        self.commit(Change::Lapse);
+        self.remove(What::Lapsed);
         self.announce(KeyEvent::LAPSE);
     }
 
@@ -228,7 +232,23 @@ impl Slot<'_> {
     }
 
     #[inline(always)]
+    fn remove(&mut self, what: What) {
+        if let Some(old) = self.standing() {
+            self.witness_removal(old, what);
+        }
+        self.apply(if what == What::Deleted { Change::Delete } else { Change::Lapse });
+    }
+
+    /// Makes any change but a removal.
+    #[inline(always)]
     fn commit(&mut self, change: Change<'_>) {
+        let old = self.standing();
+        self.apply(change);
+        self.witness(old, change);
+    }
+
+    #[inline(always)]
+    fn apply(&mut self, change: Change<'_>) {
         let Self { db, key, hash, place, .. } = *self;
         self.place = self.keys.change_db(db, |table| table.apply(hash, place, key, change));
         self.keys.touch(db, key, change == Change::Lapse);

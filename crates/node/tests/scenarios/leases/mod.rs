@@ -1,6 +1,7 @@
 //! The native commands, and the steps that their stories share.
 
 mod cache;
+mod history;
 mod limits;
 mod locks;
 mod once;
