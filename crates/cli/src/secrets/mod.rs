@@ -3,8 +3,10 @@
 use std::process::ExitCode;
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    Keygen(leasehold_keygen::Arguments),
+}
 
-pub fn run(command: Command) -> anyhow::Result<ExitCode> {
-    match command {}
+pub fn run(Command::Keygen(arguments): Command) -> anyhow::Result<ExitCode> {
+    leasehold_keygen::run(arguments)
 }
