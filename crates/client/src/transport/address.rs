@@ -1,0 +1,108 @@
+//! Server URLs. No error repeats one, since it may hold a password.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use redis::io::tcp::{TcpSettings, socket2::TcpKeepalive};
+use redis::{
+    ClientTlsConfig, ConnectionAddr, ConnectionInfo, IntoConnectionInfo, RedisConnectionInfo,
+    TlsCertificates,
+};
+
+use crate::{Error, Result};
+
+/// A waiter's connection is silent for long, and must outlast the idle limit of any NAT.
+const KEEPALIVE: Duration = Duration::from_secs(15);
+
+const OPTIONS: &str =
+    "master, sentinel_user, sentinel_pass, cacert, cert, key, protocol, db, user and pass";
+
+pub(super) struct Address {
+    pub info: ConnectionInfo,
+    pub certificates: Option<TlsCertificates>,
+    /// The name that Sentinels know the primary by, and how to log in to them.
+    pub sentinel: Option<(String, RedisConnectionInfo)>,
+}
+
+type Query = HashMap<String, String>;
+
+impl Address {
+    pub fn parse_list(urls: &str) -> Result<Vec<Self>> {
+        let urls = urls.split(',').map(str::trim).filter(|url| !url.is_empty());
+        let addresses = urls.map(Self::parse).collect::<Result<Vec<_>, String>>();
+        match addresses.map_err(|why| Error::BadArgument(format!("bad server URL: {why}")))? {
+            none if none.is_empty() => Err(Error::BadArgument("the server URL is empty".into())),
+            addresses => Ok(addresses),
+        }
+    }
+
+    fn parse(url: &str) -> Result<Self, String> {
+        let url = redis::parse_redis_url(url).ok_or(
+            "expected one such as redis://:password@host:6379, with any comma in the password \
+             written as %2C",
+        )?;
+        let mut query: Query = url.query_pairs().into_owned().collect();
+        let tcp = TcpSettings::default()
+            .set_nodelay(true)
+            .set_keepalive(TcpKeepalive::new().with_time(KEEPALIVE));
+        let info = url.into_connection_info().map_err(|error| error.to_string())?;
+        // Announcing the library would cost each new connection a round trip.
+        let login = info.redis_settings().clone().set_skip_set_lib_name();
+        let mut info = info.set_tcp_settings(tcp).set_redis_settings(login);
+
+        if matches!(info.addr(), ConnectionAddr::TcpTls { .. }) {
+            // Without a default, rustls panics in a program that links two providers.
+            _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+        }
+        let certificates = take_certificates(&mut query)?;
+        if let Some(certificates) = certificates.clone() {
+            let client = redis::Client::build_with_tls(info, certificates);
+            info = client.map_err(|error| error.to_string())?.get_connection_info().clone();
+        }
+        let sentinel = query.remove("master").map(|name| (name, take_sentinel_login(&mut query)));
+        if query.keys().any(|name| !["protocol", "db", "user", "pass"].contains(&&**name)) {
+            return Err(format!(
+                "it has an unknown or misplaced option. The options are {OPTIONS}"
+            ));
+        }
+        Ok(Self { info, certificates, sentinel })
+    }
+
+    /// The same login and TLS settings, for another host.
+    pub fn redirected(&self, to_host: String, to_port: u16) -> ConnectionInfo {
+        let mut address = self.info.addr().clone();
+        match &mut address {
+            ConnectionAddr::TcpTls { host, port, .. } => (*host, *port) = (to_host, to_port),
+            other => *other = ConnectionAddr::Tcp(to_host, to_port),
+        }
+        self.info.clone().set_addr(address)
+    }
+}
+
+fn take_certificates(query: &mut Query) -> Result<Option<TlsCertificates>, String> {
+    let mut read = |option: &str| {
+        let Some(path) = query.remove(option) else { return Ok(None) };
+        std::fs::read(&path)
+            .map(Some)
+            .map_err(|why| format!("cannot read {option} {path:?}: {why}"))
+    };
+    let client_tls = match (read("cert")?, read("key")?) {
+        (Some(client_cert), Some(client_key)) => Some(ClientTlsConfig { client_cert, client_key }),
+        (None, None) => None,
+        _ => return Err("cert and key go together".into()),
+    };
+    let root_cert = read("cacert")?;
+    let has_any = client_tls.is_some() || root_cert.is_some();
+    Ok(has_any.then_some(TlsCertificates { client_tls, root_cert }))
+}
+
+fn take_sentinel_login(query: &mut Query) -> RedisConnectionInfo {
+    let mut login = RedisConnectionInfo::default().set_skip_set_lib_name();
+    if let Some(user) = query.remove("sentinel_user") {
+        login = login.set_username(user);
+    }
+    if let Some(password) = query.remove("sentinel_pass") {
+        login = login.set_password(password);
+    }
+    login
+}

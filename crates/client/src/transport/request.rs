@@ -1,0 +1,95 @@
+//! One exchange with a server, and what its failure says about whether it was executed.
+
+use redis::aio::ConnectionLike;
+use redis::{Arg, Cmd, ErrorKind, Pipeline, RedisError, RedisResult, Value};
+
+use crate::Error;
+
+/// Every request may be sent again after a lost reply.
+pub(crate) enum Request {
+    Command(Cmd),
+    /// Its reply is an array, with an item for each command.
+    Batch(Pipeline),
+    /// An `EVALSHA`, and the source for a server that does not have it yet.
+    Script(Cmd, &'static str),
+}
+
+impl Request {
+    pub(super) async fn exchange(&self, to: &mut impl ConnectionLike) -> RedisResult<Value> {
+        match self {
+            Self::Command(command) => command.query_async(to).await,
+            Self::Batch(commands) => commands.query_async(to).await,
+            Self::Script(by_hash, source) => match by_hash.query_async(to).await {
+                Err(error) if error.code() == Some("NOSCRIPT") => {
+                    let mut in_full = redis::cmd("EVAL");
+                    in_full.arg(source);
+                    for argument in by_hash.args_iter().skip(2) {
+                        if let Arg::Simple(bytes) = argument {
+                            in_full.arg(bytes);
+                        }
+                    }
+                    in_full.query_async(to).await
+                }
+                reply => reply,
+            },
+        }
+    }
+}
+
+/// Why an attempt failed.
+#[derive(Debug, Clone)]
+pub(super) enum Failure {
+    /// Trying again would not help.
+    Final(Error),
+    /// The server is there, but cannot serve just now. Nothing was executed.
+    NotReady(String),
+    /// The connection could not be made, or it broke.
+    Broken(String),
+    /// Nothing came back in time.
+    Silent,
+}
+
+impl Failure {
+    pub fn describe(&self) -> String {
+        match self {
+            Self::Final(error) => error.to_string(),
+            Self::NotReady(why) | Self::Broken(why) => why.clone(),
+            Self::Silent => "no reply in time".into(),
+        }
+    }
+}
+
+impl From<redis::ParsingError> for Failure {
+    fn from(error: redis::ParsingError) -> Self {
+        Self::Final(error.into())
+    }
+}
+
+impl From<RedisError> for Failure {
+    fn from(error: RedisError) -> Self {
+        let (kind, text) = (error.kind(), error.to_string());
+        if kind == ErrorKind::AuthenticationFailed {
+            return Self::Final(Error::Refused("the user name or password is wrong".into()));
+        }
+        let errors = error.into_server_errors();
+        let Some((_, first)) = errors.as_deref().and_then(<[_]>::first) else {
+            return match kind {
+                ErrorKind::InvalidClientConfig => Self::Final(Error::BadArgument(text)),
+                ErrorKind::Server(_) => Self::Final(Error::Refused(text)),
+                _ => Self::Broken(text),
+            };
+        };
+        let (code, detail) = (first.code(), first.details().unwrap_or_default());
+        let text = format!("{code} {detail}");
+        match code {
+            "CLUSTERDOWN" | "LOADING" | "READONLY" | "MASTERDOWN" | "TRYAGAIN" | "BUSY"
+            | "NOREPLICAS" | "MOVED" | "ASK" => Self::NotReady(text),
+            "ERR" if detail.starts_with("max number of clients") => Self::NotReady(text),
+            "ERR" if detail.starts_with("LIMIT") => Self::Final(Error::BadArgument(detail.into())),
+            "WRONGTYPE" => Self::Final(Error::BadArgument(detail.into())),
+            "MISMATCH" => Self::Final(Error::Mismatch),
+            "NOAUTH" => Self::Final(Error::Refused("it needs a password in the URL".into())),
+            _ => Self::Final(Error::Refused(text)),
+        }
+    }
+}
