@@ -32,8 +32,16 @@ impl FromStr for Span {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let parsed = humantime::parse_duration(text.trim());
-        parsed.map(Self).map_err(|_| "expected a time with its unit, such as 5s or 500ms".into())
+        const EXPECTED: &str = "expected a time with its unit, such as 5s or 500ms";
+        let text = text.trim();
+        match humantime::parse_duration(text) {
+            // The parser would read a capital M as months.
+            Ok(time) if !text.contains('M') => Ok(Self(time)),
+            _ if text.parse::<u64>().is_ok() => {
+                Err(format!("{EXPECTED}. Is it {text}s or {text}ms?"))
+            }
+            _ => Err(EXPECTED.into()),
+        }
     }
 }
 

@@ -46,3 +46,7 @@ pub use guard::Guard;
 pub use inspect::{Holder, LockInfo};
 pub use lock::Lock;
 pub use once::{Once, Outcome};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/client.md")]
+struct Manual;
