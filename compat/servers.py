@@ -33,6 +33,8 @@ class Server:
 def program(name: str) -> Path:
     if name == "leasehold":
         return tools.leasehold()
+    if name == "redis-7.0":
+        return tools.redis("7.0") / "redis-server"
     return (tools.redis() if name == "redis" else tools.valkey()) / f"{name}-server"
 
 
@@ -59,7 +61,7 @@ def running(
     directory: str | None = None,
 ) -> Iterator[Server]:
     """Yields a server that answers. `prefix` is a command to run it under, such as taskset."""
-    with scratch() as fresh, open(Path(fresh) / "log", "w+b") as log:
+    with scratch() as fresh:
         port, data = free_port(), directory or fresh
         command = [*prefix, str(program(name))]
         if name == "leasehold":
@@ -68,6 +70,13 @@ def running(
             command += ["--dir", data, "--save", ""]
             command += ["--appendonly", "yes", "--appendfsync", "always"] if durable else []
         command += ["--bind", "127.0.0.1", "--port", str(port), *options]
+        with started(name, command, port) as server:
+            yield server
+
+
+@contextmanager
+def started(name: str, command: Sequence[str], port: int) -> Iterator[Server]:
+    with tempfile.NamedTemporaryFile() as log:
         process = subprocess.Popen(command, stdout=log, stderr=log)
         try:
             if not answers_within(port, 60, process):
@@ -89,7 +98,8 @@ def answers_within(port: int, seconds: float, process: subprocess.Popen[bytes]) 
         try:
             with closing(Connection(port)) as connection:
                 reply = connection.call("DBSIZE")
-                if reply.kind == ":" or reply.text.startswith(b"NOAUTH"):
+                # A Sentinel does not know the command.
+                if reply.kind == ":" or reply.text.startswith((b"NOAUTH", b"ERR unknown command")):
                     return True
         except ConnectionError:
             pass

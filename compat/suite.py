@@ -4,7 +4,7 @@ import argparse
 import sys
 from collections.abc import Callable, Iterator
 
-from compat import differential, libraries, recipes, wire
+from compat import client, differential, libraries, recipes, wire
 
 # A suite yields each check's name, and what went wrong or None.
 SUITES: dict[str, Callable[[argparse.Namespace], Iterator[tuple[str, str | None]]]] = {
@@ -12,6 +12,7 @@ SUITES: dict[str, Callable[[argparse.Namespace], Iterator[tuple[str, str | None]
     "differential": lambda options: differential.check(options.seeds),
     "recipes": lambda _: recipes.check(),
     "libraries": lambda _: libraries.check(),
+    "client": lambda _: client.check(),
 }
 
 

@@ -1,5 +1,6 @@
 """Installs the peers and clients under target/tools, once."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -65,8 +66,8 @@ def node_modules(project: Path) -> None:
     subprocess.run(["npm", "ci", *options], check=True, cwd=project, stdout=subprocess.DEVNULL)
 
 
-def redis() -> Path:
-    return conda("redis-server", "8.8")
+def redis(version: str = "8.8") -> Path:
+    return conda("redis-server", version)
 
 
 def valkey() -> Path:
@@ -76,3 +77,11 @@ def valkey() -> Path:
 def leasehold() -> Path:
     subprocess.run(["cargo", "build", "--quiet", "--release", "--locked"], check=True, cwd=ROOT)
     return TARGET / "release/leasehold"
+
+
+def cargo_executable(kind: str, name: str) -> str:
+    """Builds a `test` or a `bench` target, and returns its path."""
+    build = ["cargo", kind, "--quiet", "--locked", "--workspace", f"--{kind}", name, "--no-run"]
+    output = subprocess.check_output([*build, "--message-format=json-render-diagnostics"], cwd=ROOT)
+    built = [message for message in map(json.loads, output.splitlines()) if "executable" in message]
+    return next(str(one["executable"]) for one in built if one["target"]["name"] == name)
