@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from bench import handover, queues, redisson
+from bench import handover, library, queues, redisson
 from bench.trial import LOAD_CORE, PINNED, Row, Table, Trial
 from compat import servers, tools
 from compat.libraries import certificates
@@ -165,6 +165,7 @@ TABLES = (
     ),
     handover.TABLE,
     queues.TABLE,
+    *library.TABLES,
 )
 
 
