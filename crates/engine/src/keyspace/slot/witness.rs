@@ -147,6 +147,10 @@ impl Slot<'_> {
                 if new.mark == Mark::Scripted {
                     new.mark = Mark::Plain;
                 }
+                // A lock that a careless write has made permanent is the one to keep in sight.
+                if old.mark == Mark::Claimed && old.expires() && !new.expires() {
+                    new.mark = Mark::Claimed;
+                }
                 What::Overwritten
             }
         };

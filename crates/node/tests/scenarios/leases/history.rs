@@ -56,6 +56,7 @@ fn it_tells_who_stripped_a_ttl_after_they_have_gone_and_shows_no_token() {
     let times = column(&mut rig, "job", "time");
     assert_eq!(times, ["1800000000000", "1800000001000", "1800000001000"]);
     assert!(!rig.call("LOCK.HISTORY job").contains("secret"));
+    assert_eq!(fields(&rig.call("LOCK.LIST 0 COUNT 1000"), "key"), ["job"]);
     let latest = rig.call("LOCK.HISTORY job COUNT 1");
     assert_eq!([fields(&latest, "event"), fields(&latest, "omitted")], [["overwritten"], ["2"]]);
 }
