@@ -14,6 +14,8 @@ LOCK_PASSWORD and LOCK_CA. It prints one line for each library and scenario, in 
     LIBRARY SCENARIO ok
     LIBRARY SCENARIO n/a REASON
     LIBRARY SCENARIO failed REASON
+
+`leasehold doctor` watches meanwhile, and must find what the scenarios do wrong and nothing else.
 """
 
 import os
@@ -24,7 +26,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
-from compat import servers, tools
+from compat import diagnosis, servers, tools
 from compat.libraries import certificates, report
 from compat.libraries.drivers import DRIVERS
 from compat.resp import Connection
@@ -48,7 +50,13 @@ def check(
                 settings = {"LOCK_PORT": str(port), "LOCK_PASSWORD": password, "LOCK_CA": tls.ca}
                 with servers.running(name, durable=name == "leasehold", options=options) as server:
                     yield f"{language} needs the password on {name}", unprotected(server)
-                    done = run(command, settings)
+                    with diagnosis.Doctor(server.port, password) as doctor:
+                        done = run(command, settings)
+                        report_on_traffic = doctor.finish()
+                yield (
+                    f"{language} is diagnosed rightly on {name}",
+                    diagnosis.judge_libraries(language, report_on_traffic),
+                )
                 for subject, problem in report.judge(language, driver.libraries, done):
                     yield f"{subject} on {name}", problem
 
