@@ -1,6 +1,7 @@
 //! The `leasehold` command.
 
 mod bench;
+mod cluster;
 mod hold;
 mod inspect;
 mod remote;
@@ -31,6 +32,9 @@ struct Cli {
 enum Command {
     /// Run the server
     Serve(Box<serve::Arguments>),
+    /// Show and change a cluster, or start one to try out
+    #[command(subcommand)]
+    Cluster(cluster::Command),
     #[command(flatten)]
     Hold(hold::Command),
     #[command(flatten)]
@@ -63,6 +67,7 @@ fn main() -> ExitCode {
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Serve(arguments) => serve::run(*arguments)?,
+        Command::Cluster(command) => cluster::run(command)?,
         Command::Hold(command) => return hold::run(command),
         Command::Inspect(command) => return inspect::run(command),
         Command::Transfer(command) => return transfer::run(command),

@@ -9,6 +9,8 @@ use leasehold_server::Server;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 use tracing_appender::non_blocking::NonBlockingBuilder;
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
 
 use crate::settings::Settings;
 
@@ -28,7 +30,10 @@ pub fn run(arguments: Arguments) -> Result<()> {
     // Lines are dropped if nobody reads them, rather than holding up the server.
     let (log, _flush_at_exit) =
         NonBlockingBuilder::default().buffered_lines_limit(1024).finish(std::io::stderr());
-    tracing_subscriber::fmt().with_writer(log).with_target(false).init();
+    // openraft reports each retry as an error. What matters of that, the cluster code says once.
+    let filter =
+        Targets::new().with_default(LevelFilter::INFO).with_target("openraft", LevelFilter::OFF);
+    tracing_subscriber::fmt().with_writer(log).with_target(false).finish().with(filter).init();
     // The last two are caught only to be ignored. A file size limit then gives a write error.
     let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP, SIGXFSZ])?;
     let server = Server::start(config)?;

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::builder::BoolishValueParser;
-use leasehold_server::{Config, Password, TlsFiles, read_text};
+use leasehold_server::{ClusterConfig, Config, Password, TlsFiles, parse_peers, read_text};
 use serde::{Deserialize, Deserializer};
 
 use crate::units::{Size, Span};
@@ -71,9 +71,37 @@ pub struct Settings {
     /// Speak TLS on this port, and leave --port plain
     #[arg(long, env = "LEASEHOLD_TLS_PORT", value_name = "PORT", help_heading = ACCESS)]
     tls_port: Option<u16>,
+
+    /// This node's id in --peers
+    #[arg(long, env = "LEASEHOLD_NODE_ID", value_name = "N", help_heading = CLUSTER)]
+    node_id: Option<u64>,
+    /// Every node's Raft address, as 1=host:port,2=host:port,3=host:port. A node listens on its own
+    #[arg(long, env = "LEASEHOLD_PEERS", value_name = "LIST", help_heading = CLUSTER)]
+    #[serde(deserialize_with = "one_or_many")]
+    peers: Option<String>,
+    /// Where clients are told to find this node [default: its --bind or --peers host, and --port]
+    #[arg(long, env = "LEASEHOLD_ADVERTISE", value_name = "HOST[:PORT]", help_heading = CLUSTER)]
+    advertise: Option<String>,
+    /// The master name that Sentinel clients ask for [default: leasehold]
+    #[arg(long, env = "LEASEHOLD_CLUSTER_NAME", value_name = "NAME", help_heading = CLUSTER)]
+    cluster_name: Option<String>,
+    /// The secret that the nodes know each other by. Other users of this host can see a flag
+    #[arg(long, env = "LEASEHOLD_CLUSTER_SECRET", value_name = "SECRET", hide_env_values = true)]
+    #[arg(allow_hyphen_values = true, help_heading = CLUSTER)]
+    cluster_secret: Option<String>,
+    /// A file that holds that secret
+    #[arg(long, env = "LEASEHOLD_CLUSTER_SECRET_FILE", value_name = "FILE", help_heading = CLUSTER)]
+    cluster_secret_file: Option<PathBuf>,
+    /// Use TLS between nodes, each of which needs a --tls-cert signed by one of these
+    #[arg(long, env = "LEASEHOLD_CLUSTER_TLS_CA", value_name = "FILE", help_heading = CLUSTER)]
+    cluster_tls_ca: Option<PathBuf>,
+    /// The silence after which a leader may be replaced [default: 250ms]
+    #[arg(long, env = "LEASEHOLD_ELECTION_TIMEOUT", value_name = "TIME", help_heading = CLUSTER)]
+    election_timeout: Option<Span>,
 }
 
 const ACCESS: &str = "Access";
+const CLUSTER: &str = "Cluster";
 
 /// Lets a file give a list where a flag would use commas.
 fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
@@ -99,6 +127,9 @@ impl Settings {
                 line if line.to_lowercase().contains("pass") => {
                     anyhow::anyhow!("line {}: expected `password = \"TEXT\"` or `password-file = \"PATH\"`, once", number + 1)
                 }
+                line if line.to_lowercase().contains("secret") => {
+                    anyhow::anyhow!("line {}: expected `cluster-secret = \"TEXT\"` or `cluster-secret-file = \"PATH\"`, once", number + 1)
+                }
                 // Nor one whose name is misspelled, so the value is left out.
                 line => {
                     let name = line.split(['=', ' ', '\t', ':']).next().unwrap_or_default().escape_default();
@@ -118,14 +149,42 @@ impl Settings {
             }
             path => Ok(path),
         };
-        let secret = match (self.password, self.password_file) {
-            (None, None) => (file.password, file.password_file),
-            given => given,
-        };
-        let password = match secret {
-            (Some(_), Some(_)) => bail!("both password and password-file are set. Drop one"),
-            (password, None) => password,
-            (None, Some(path)) => Some(read_password(&path)?),
+        let password = read_secret(
+            "password",
+            [(self.password, self.password_file), (file.password, file.password_file)],
+        )?;
+        let secret = read_secret(
+            "cluster-secret",
+            [
+                (self.cluster_secret, self.cluster_secret_file),
+                (file.cluster_secret, file.cluster_secret_file),
+            ],
+        )?;
+        let (advertise, name) =
+            (self.advertise.or(file.advertise), self.cluster_name.or(file.cluster_name));
+        let tls_ca = path(self.cluster_tls_ca, file.cluster_tls_ca)?;
+        let timeout = self.election_timeout.or(file.election_timeout);
+        let cluster = match (self.node_id.or(file.node_id), self.peers.or(file.peers)) {
+            (Some(node_id), Some(peers)) => Some(ClusterConfig {
+                node_id,
+                peers: parse_peers(&peers)?,
+                advertise,
+                name: name.unwrap_or(ClusterConfig::DEFAULT_NAME.into()),
+                secret,
+                tls_ca,
+                election_timeout: timeout
+                    .map_or(ClusterConfig::DEFAULT_ELECTION_TIMEOUT, |span| span.0),
+            }),
+            (None, None)
+                if advertise.is_none()
+                    && name.is_none()
+                    && secret.is_none()
+                    && tls_ca.is_none()
+                    && timeout.is_none() =>
+            {
+                None
+            }
+            _ => bail!("a cluster's node needs both node-id and peers"),
         };
         let client_ca = path(self.tls_client_ca, file.tls_client_ca)?;
         let tls = match (path(self.tls_cert, file.tls_cert)?, path(self.tls_key, file.tls_key)?) {
@@ -145,7 +204,8 @@ impl Settings {
             unix_socket: path(self.unix_socket, file.unix_socket)?,
             tls,
             tls_port: self.tls_port.or(file.tls_port),
-            password: password.map(Password),
+            password,
+            cluster,
             acl_file: path(self.acl_file, file.acl_file)?,
             allow_anonymous: self.allow_anonymous.or(file.allow_anonymous) == Some(true),
             notify_keyspace_events: events
@@ -164,13 +224,23 @@ impl Settings {
     }
 }
 
-/// Space around the password is taken to be an editor's doing.
-fn read_password(path: &Path) -> Result<String> {
-    let password = read_text(path, "password-file")?.trim().to_owned();
+/// Takes the first source that gives a secret, as text or as a file.
+fn read_secret(
+    name: &str,
+    sources: [(Option<String>, Option<PathBuf>); 2],
+) -> Result<Option<Password>> {
+    let path = match sources.into_iter().find(|source| *source != (None, None)).unwrap_or_default()
+    {
+        (Some(_), Some(_)) => bail!("both {name} and {name}-file are set. Drop one"),
+        (secret, None) => return Ok(secret.map(Password)),
+        (None, Some(path)) => path,
+    };
+    // Space around it is taken to be an editor's doing.
+    let secret = read_text(&path, &format!("{name}-file"))?.trim().to_owned();
     ensure!(
-        !password.contains(char::is_control),
-        "password-file {} must hold one line of text",
+        !secret.contains(char::is_control),
+        "{name}-file {} must hold one line of text",
         path.display()
     );
-    Ok(password)
+    Ok(Some(Password(secret)))
 }

@@ -22,6 +22,8 @@ pub enum Flow {
     Block,
     /// Close once the replies so far are sent.
     Close,
+    /// It has not run, and needs the leader.
+    Relay,
 }
 
 /// Where a command came from. Only one straight from a client can block.

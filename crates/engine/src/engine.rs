@@ -1,5 +1,7 @@
 //! The engine's public face: clients come and go, commands go in, replies and effects come out.
 
+mod office;
+
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -32,6 +34,11 @@ pub enum Event {
     /// A listener that one request owed more than the limits allow.
     Evicted(ClientKey),
     Shutdown,
+    /// Answer with `finish_change`.
+    Change {
+        ticket: u64,
+        change: crate::Change,
+    },
 }
 
 pub struct Engine {
@@ -42,21 +49,28 @@ pub struct Engine {
 
 impl Engine {
     pub fn new(settings: Settings, scripts: Box<dyn Interpreter>) -> Self {
-        let keys = Keyspace::new(settings.seed, settings.max_memory, settings.durable);
+        let mut keys = Keyspace::new(settings.seed, settings.max_memory, settings.durable);
+        keys.is_replicated = settings.cluster.is_some();
         Self { keys, host: Host::new(settings), scripts }
     }
 
-    /// Applies effects from a snapshot or the log, before `start`.
+    /// Applies effects from a snapshot or the log, while it is not serving.
     pub fn replay(&mut self, effects: &[u8]) -> Result<(), UnreadableEffect> {
         self.keys.replay(effects)
     }
 
-    /// Begins service. Every fence from now on is above `last_fence`.
+    /// Sets the time at which the process started.
+    pub fn boot(&mut self, now: Now) {
+        (self.keys.now, self.host.started_at) = (now, now.server);
+    }
+
+    /// Begins service, at a time that may be earlier than the last. Every fence from now on is
+    /// above `last_fence`.
     pub fn start(&mut self, now: Now, last_fence: Fence) {
-        self.keys.now = now;
-        self.keys.last_fence = last_fence;
-        self.keys.history.began_with_keys = DbId::stored().any(|db| self.keys.len(db) > 0);
-        self.host.started_at = now.server;
+        let uptime = self.keys.now.server.millis_since(self.host.started_at);
+        self.host.started_at = ServerTime(now.server.0.saturating_sub(uptime));
+        self.keys.start(now, last_fence);
+        self.host.is_serving = true;
     }
 
     #[inline]
@@ -68,6 +82,7 @@ impl Engine {
     pub fn connect(&mut self, peer: Peer) -> ClientKey {
         let (user, now) = (Arc::clone(self.host.users.default_user()), self.keys.now.server);
         let client = self.host.sessions.connect(peer, user, now);
+        self.host.sessions[client].is_bound = self.host.settings.cluster.is_none();
         self.host.log_out(client, now);
         client
     }
@@ -116,6 +131,7 @@ impl Engine {
         let mut call = Call { keys, host, scripts, out, client, db, origin, flow };
         let resolved = resolved.map_err(|unresolved| unresolved.into_error(args));
         match resolved.and_then(|command| screen(&mut call, command, args)) {
+            Ok(command) if !bind(&mut call, command, args) => call.flow = Flow::Relay,
             Ok(command) if in_transaction => transaction::offer(&mut call, command, args),
             Ok(command) => call.run(command, args),
             Err(error) => transaction::reject(&mut call, args, error),
@@ -205,7 +221,9 @@ impl Engine {
             host.strangers.pop_first();
             host.events.push_back(Event::Killed(client));
         }
-        keys.maintain(budget);
+        if host.is_serving {
+            keys.maintain(budget);
+        }
         self.settle();
     }
 
@@ -219,10 +237,10 @@ impl Engine {
         let timeout = self.host.timeouts.first().map(|(until, _)| *until);
         let stranger =
             self.host.strangers.first().map(|(since, _)| since.after(AUTHENTICATION_MILLIS));
-        [timeout, stranger]
-            .into_iter()
-            .flatten()
-            .fold(self.keys.maintenance_due(), |due, at| due.min(at.after(1)))
+        // Only the leader decides that a key has lapsed.
+        let keys =
+            if self.host.is_serving { self.keys.maintenance_due() } else { ServerTime::NEVER };
+        [timeout, stranger].into_iter().flatten().fold(keys, |due, at| due.min(at.after(1)))
     }
 
     /// The size of the effects that `take_effects` would return.
@@ -294,6 +312,16 @@ impl Engine {
     pub fn is_no_evict(&self, client: ClientKey) -> bool {
         self.host.sessions[client].preferences.no_evict
     }
+}
+
+/// Tells whether the command can run on this node, and notes a client's first that needs the leader.
+#[inline]
+fn bind(call: &mut Call<'_>, command: &Command, args: Args<'_>) -> bool {
+    if call.session().is_bound || office::is_local(command, args) {
+        return true;
+    }
+    call.session().is_bound = call.host.is_serving;
+    call.host.is_serving
 }
 
 /// Refuses what this client may not ask for at all, before it is queued or run.

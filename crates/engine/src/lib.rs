@@ -20,6 +20,7 @@ mod script;
 mod session;
 mod settings;
 mod time;
+mod topology;
 
 pub use acl::{AclFileError, Users};
 pub use call::Flow;
@@ -34,8 +35,9 @@ pub use limits::{
 };
 pub use script::{Interpreter, Invocation, Retention, ScriptAccess, ScriptId};
 pub use session::{ClientKey, Peer};
-pub use settings::{Counters, Identity, Settings};
+pub use settings::{ClusterSettings, Counters, Identity, Settings};
 pub use time::{Now, ServerTime, WallTime};
+pub use topology::{Change, Member, NodeId, Topology};
 
 /// The Redis release whose replies these are. Clients choose their commands by it.
 pub const REDIS_VERSION: &str = "8.8.0";

@@ -24,6 +24,15 @@ pub struct Peer {
     pub is_unix: bool,
 }
 
+/// The follower that a relayed client connected to.
+#[derive(Debug)]
+pub(crate) struct Gateway {
+    pub node: crate::NodeId,
+    pub run_id: String,
+    pub process_id: u32,
+    pub port: u16,
+}
+
 /// The state of CLIENT REPLY.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Replies {
@@ -48,6 +57,9 @@ pub(crate) struct Session {
     /// Never reused.
     pub id: u64,
     pub peer: Peer,
+    pub gateway: Option<Box<Gateway>>,
+    /// It has sent a command that only a leader can run.
+    pub is_bound: bool,
     pub user: Arc<User>,
     pub is_authenticated: bool,
     /// Since when it has not been authenticated.
@@ -143,6 +155,8 @@ impl Sessions {
         ClientKey(self.slab.insert(Session {
             id: self.total_connected,
             peer,
+            gateway: None,
+            is_bound: false,
             user,
             is_authenticated: true,
             stranger_since: now,

@@ -20,6 +20,15 @@ pub struct Settings {
     pub max_record_bytes: usize,
     pub max_clients: usize,
     pub identity: Identity,
+    /// `None` for a standalone server.
+    pub cluster: Option<ClusterSettings>,
+}
+
+#[derive(Debug, Clone)]
+pub struct ClusterSettings {
+    pub node: crate::NodeId,
+    /// What Sentinel clients ask for.
+    pub name: String,
 }
 
 /// What INFO and CONFIG GET say about this process.

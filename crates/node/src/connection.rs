@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use leasehold_engine::{ClientKey, Engine, Flow, MAX_STRANGER_REQUEST_BYTES, Pace, work};
-use leasehold_resp::{Parsed, RequestParser, Writer};
+use leasehold_resp::{Parsed, Protocol, RequestParser, Writer};
 
 use crate::clock::Stopwatch;
 use crate::record::Seq;
@@ -26,6 +26,10 @@ pub(crate) enum State {
     Backlogged,
     /// Waits in a command.
     Blocked,
+    /// Its next request needs the leader, which is being looked for.
+    Seeking,
+    /// The driver carries its bytes to the leader and back.
+    Relayed,
     /// Runs nothing more, and closes once its replies are sent.
     Closing,
 }
@@ -45,6 +49,8 @@ pub(crate) struct Connection {
     /// The peer has shut down its sending side.
     pub input_ended: bool,
     pub is_aborted: bool,
+    /// No leader was found, which goes for all the requests that have arrived.
+    pub is_refused: bool,
     /// It is in the node's list of connections with output.
     pub is_listed: bool,
     /// The memory that the node has counted for it.
@@ -66,6 +72,7 @@ impl Connection {
             state: State::Idle,
             input_ended: false,
             is_aborted: false,
+            is_refused: false,
             is_listed: false,
             counted_bytes: 0,
             parser: RequestParser::default(),
@@ -141,12 +148,14 @@ impl Connection {
                 break State::Closing;
             }
             let Some(args) = args else {
+                self.is_refused = false;
                 break if self.input_ended { State::Closing } else { State::Idle };
             };
             if *slowest < Pace::Slow && engine.pace(*client, args) > *slowest {
                 work += len as u64;
                 break State::Queued;
             }
+            let unrun = rest;
             rest = &rest[len..];
             work += len as u64 / 4 + work::KEY;
             if args.is_empty() {
@@ -154,7 +163,10 @@ impl Connection {
             }
 
             let reply_start = self.output.bytes().len();
-            let flow = engine.execute(*client, args, &mut self.output);
+            let flow = match engine.execute(*client, args, &mut self.output) {
+                Flow::Relay if self.is_refused => Engine::refuse(args, &mut self.output),
+                flow => flow,
+            };
             work += engine.work_done();
             if let Some(threshold) = engine.slow_threshold_micros()
                 && let Some(micros) = stopwatch.lap(engine.work_done() + len as u64, threshold)
@@ -170,6 +182,10 @@ impl Connection {
                 Flow::Continue => {}
                 Flow::Block => break State::Blocked,
                 Flow::Close => break State::Closing,
+                Flow::Relay => {
+                    rest = unrun;
+                    break State::Seeking;
+                }
             }
         };
         (input.len() - rest.len(), work)
@@ -195,6 +211,18 @@ impl Connection {
     /// Adds a reply that was made outside this connection's turn.
     pub fn push_reply(&mut self, reply: &[u8]) {
         self.output.bytes_mut().extend_from_slice(reply);
+    }
+
+    pub fn set_protocol(&mut self, protocol: Protocol) {
+        self.output.protocol = protocol;
+    }
+
+    /// Returns the requests that have not run, and the replies that have not been sent.
+    pub fn detach(&mut self) -> (Vec<u8>, Vec<u8>) {
+        let buffers = (self.input[self.consumed..].into(), self.output.bytes()[self.sent..].into());
+        let Self { counted_bytes, is_listed, .. } = *self;
+        *self = Self { state: State::Relayed, counted_bytes, is_listed, ..Self::new(usize::MAX) };
+        buffers
     }
 
     /// Gives up the buffers, and leaves `error` as a last word if it cannot be taken for the reply
@@ -230,6 +258,15 @@ impl Connection {
             }
         }
         false
+    }
+
+    /// Whether there is output that `hold` has not seen.
+    pub fn has_new_replies(&self) -> bool {
+        self.output.bytes().len() > self.held.back().map_or(self.released, |(_, end)| *end)
+    }
+
+    pub fn has_held_replies(&self) -> bool {
+        !self.held.is_empty()
     }
 
     #[inline]

@@ -39,12 +39,16 @@ impl Gate {
         self.waiting.push_back((seq, client));
     }
 
-    /// Seals the open record if replies need it. Only one is in flight, and the next grows
-    /// meanwhile: that is the group commit.
-    pub fn seal(&mut self) -> bool {
-        let is_time = self.needed > self.sealed && self.sealed == self.committed;
-        self.sealed = if is_time { self.needed } else { self.sealed };
-        is_time
+    pub fn has_open_record(&self) -> bool {
+        self.needed > self.sealed
+    }
+
+    pub fn in_flight(&self) -> u64 {
+        self.sealed.0 - self.committed.0
+    }
+
+    pub fn seal(&mut self) {
+        self.sealed = self.needed;
     }
 
     pub fn is_settled(&self) -> bool {
@@ -54,6 +58,10 @@ impl Gate {
     pub fn commit(&mut self, seq: Seq) {
         assert!(self.committed < seq && seq <= self.sealed, "only a sealed record commits, once");
         self.committed = seq;
+    }
+
+    pub fn take_waiting(&mut self) -> Vec<ClientKey> {
+        self.waiting.drain(..).map(|(_, client)| client).collect()
     }
 
     /// A client with replies that may now be sent. It may have gone since.

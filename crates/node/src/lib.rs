@@ -13,6 +13,7 @@ mod recovery;
 mod snapshot;
 
 pub use clock::{BootId, Reading};
+pub use node::replica::{ClusterRequest, Office, Receipt, Relayed};
 pub use node::{Node, Output};
 pub use record::{LogEvent, LogRequest, Record, Seq, Term};
 pub use recovery::{Recovery, ReplayError, Startup};

@@ -3,16 +3,19 @@
 //! One turn of its driver: `handle_` whatever the sockets and the log have reported, call
 //! `handle_turn`, drain `poll_log` and `poll_output`, and sleep for at most `timeout`.
 
+pub(crate) mod replica;
+
 use std::collections::VecDeque;
 use std::time::Duration;
 
 use leasehold_engine::{ClientKey, Engine, Event, Peer, ServerTime, work};
 
+use self::replica::{ClusterRequest, Replica};
 use crate::clock::{Clock, Reading, Stopwatch};
 use crate::connection::{Connection, SLICE_WORK, State, Turn};
 use crate::cool_down::CoolDown;
 use crate::gate::Gate;
-use crate::record::{Header, LogEvent, LogRequest, Record, Seq, Term};
+use crate::record::{Header, LogEvent, LogRequest, Record, Seq};
 use crate::snapshot::Snapshotter;
 
 /// Once the open record is this large, no more commands run until it can be sealed.
@@ -53,15 +56,12 @@ pub struct Node {
     snapshot_work: u64,
     cool_down: CoolDown,
     stopping: bool,
+    /// `None` in a standalone server.
+    replica: Option<Box<Replica>>,
 }
 
 impl Node {
-    pub(crate) fn new(engine: Engine, clock: Clock, term: Term, last: Seq) -> Self {
-        let mut gate = Gate::new(term, last);
-        if engine.settings().durable {
-            // The first record overwrites any torn tail, and stores the new clock anchor.
-            gate.need_open_record();
-        }
+    pub(crate) fn new(engine: Engine, clock: Clock, gate: Gate) -> Self {
         Self {
             engine,
             clock,
@@ -74,6 +74,7 @@ impl Node {
             snapshot_work: 0,
             cool_down: CoolDown::OVER,
             stopping: false,
+            replica: None,
         }
     }
 
@@ -108,7 +109,8 @@ impl Node {
     /// Whether to read from this client now. If not, ask again after the next `handle_turn`.
     #[inline]
     pub fn wants_input(&self, client: ClientKey) -> bool {
-        self.connection(client).is_some_and(|connection| connection.state != State::Queued)
+        self.connection(client)
+            .is_some_and(|it| !matches!(it.state, State::Queued | State::Seeking))
     }
 
     /// Takes bytes from a client. `now` reads the clocks, which has to follow reading the socket:
@@ -177,6 +179,12 @@ impl Node {
             self.serve(client, &[], &mut now);
         }
         self.advance(now());
+        let boot_micros = self.clock.anchor().boot_micros;
+        if self.engine.is_serving()
+            && self.replica.as_ref().is_some_and(|it| it.is_tick_due(boot_micros))
+        {
+            self.gate.need_open_record();
+        }
         let time = self.clock.now().server;
         self.cool_down.end_turn(time);
         // Background work scales with the load, so that it keeps up with whatever creates it.
@@ -188,9 +196,17 @@ impl Node {
         }
     }
 
-    /// Stops running commands. Keep driving the node until `is_stopped`.
+    /// Stops running commands, in a cluster once it has handed over. Keep driving the node until
+    /// `is_stopped`.
     pub fn handle_shutdown(&mut self) {
-        self.stopping = true;
+        match &mut self.replica {
+            None => self.stopping = true,
+            Some(replica) if replica.is_retiring => {}
+            Some(replica) => {
+                replica.is_retiring = true;
+                replica.requests.push_back(ClusterRequest::Retire);
+            }
+        }
     }
 
     pub fn is_stopping(&self) -> bool {
@@ -199,12 +215,18 @@ impl Node {
 
     /// Whether a stopping node has logged everything.
     pub fn is_stopped(&self) -> bool {
-        self.stopping && self.gate.is_settled() && self.engine.unlogged_bytes() == 0
+        let is_logged = self.gate.is_settled() && self.engine.unlogged_bytes() == 0;
+        self.stopping && (is_logged || self.replica.is_some())
     }
 
     pub fn poll_log(&mut self) -> Option<LogRequest> {
         self.note_effects();
-        if self.gate.seal() {
+        if self.micros_to_seal() == Some(0) {
+            self.gate.seal();
+            if let Some(replica) = &mut self.replica {
+                let has_effects = self.engine.unlogged_bytes() > 0;
+                replica.note_sealed(self.gate.sealed, has_effects, self.clock.anchor().boot_micros);
+            }
             self.engine.counters().log_records += 1;
             let record = Record::new(self.header(), self.engine.take_effects());
             return Some(LogRequest::Append {
@@ -216,8 +238,17 @@ impl Node {
             return None;
         }
         self.snapshot_work = self.snapshot_work.saturating_sub(4 * SLICE_WORK);
-        let header = self.header();
+        let header = match &self.replica {
+            Some(replica) => replica.snapshot_header(self.gate.sealed)?,
+            None => self.header(),
+        };
         self.snapshotter.poll(&mut self.engine, header, self.gate.committed)
+    }
+
+    /// Gives all the data as chunks for a new cluster's first snapshot.
+    pub fn into_chunks(self) -> impl Iterator<Item = Record> {
+        let header = Header { seq: Seq(0), ..self.header() };
+        crate::snapshot::chunks(self.engine, header)
     }
 
     /// At most how many clients `poll_output` has yet to give.
@@ -270,15 +301,29 @@ impl Node {
         let may_run = self.may_run();
         let has_snapshot_work =
             !self.stopping && self.snapshotter.is_ready(&self.engine, self.gate.committed);
-        // A disconnect can release a lease after the driver has polled the log.
-        let has_record =
-            self.engine.unlogged_bytes() > 0 && self.gate.sealed == self.gate.committed;
-        if has_record || has_snapshot_work || (may_run && !self.queue.is_empty()) {
+        let has_requests = self.replica.as_ref().is_some_and(|it| !it.requests.is_empty());
+        if has_requests || has_snapshot_work || (may_run && !self.queue.is_empty()) {
             return Duration::ZERO;
         }
         let maintenance = if may_run { self.engine.maintenance_due() } else { ServerTime::NEVER };
         let due = maintenance.min(self.cool_down.due());
-        Duration::from_micros(self.clock.micros_until(due)).min(LONGEST_SLEEP)
+        let micros = self.clock.micros_until(due).min(self.micros_to_seal().unwrap_or(u64::MAX));
+        Duration::from_micros(micros).min(LONGEST_SLEEP)
+    }
+
+    /// How long until the open record is sealed, unless that waits for a commit. It grows while the
+    /// one before is in flight: that is the group commit.
+    fn micros_to_seal(&self) -> Option<u64> {
+        if !self.gate.has_open_record() && self.engine.unlogged_bytes() == 0 {
+            return None;
+        }
+        match self.gate.in_flight() {
+            0 => Some(0),
+            _ => self
+                .replica
+                .as_ref()?
+                .micros_to_overlap(&self.gate, self.clock.anchor().boot_micros),
+        }
     }
 
     #[inline]
@@ -294,7 +339,7 @@ impl Node {
     #[inline]
     fn advance(&mut self, now: Reading) {
         // After a reboot the downtime is told from the logged offset, so a step has to be logged.
-        if self.clock.advance(now) && self.engine.settings().durable {
+        if self.clock.advance(now) && self.engine.settings().durable && self.engine.is_serving() {
             self.gate.need_open_record();
         }
         self.engine.set_time(self.clock.now());
@@ -328,6 +373,7 @@ impl Node {
             State::Queued => self.queue.push_back(client),
             State::Blocked if connection.input_ended => self.wind_up(client),
             State::Closing => self.wind_up(client),
+            State::Seeking => self.seek_leader(client),
             _ => {}
         }
         // Waiters that it woke are answered first, as everyone behind them waits on their work.
@@ -339,7 +385,14 @@ impl Node {
     #[inline]
     fn hold_replies(&mut self, client: ClientKey) {
         self.note_effects();
-        let (barrier, connection) = (self.gate.barrier(), live(&mut self.connections, client));
+        let connection = live(&mut self.connections, client);
+        // In a cluster, a client that has only asked about this node has nothing to wait for.
+        let is_exempt = self.replica.is_some() && !self.engine.is_bound(client);
+        if self.replica.is_some() && !is_exempt && connection.has_new_replies() {
+            // Only a record made after the command shows that this node still led when it ran.
+            self.gate.need_open_record();
+        }
+        let barrier = self.gate.barrier().filter(|_| !is_exempt);
         if let (true, Some(seq)) = (connection.hold(barrier), barrier) {
             self.gate.wait(seq, client);
         }
@@ -373,7 +426,10 @@ impl Node {
                 }
                 Some(Event::Killed(client)) => self.abort(client, None),
                 Some(Event::Evicted(client)) => self.evict(client),
-                Some(Event::Shutdown) => self.stopping = true,
+                Some(Event::Shutdown) => self.handle_shutdown(),
+                Some(Event::Change { ticket, change }) => {
+                    self.member().requests.push_back(ClusterRequest::Change { ticket, change });
+                }
             }
         }
     }

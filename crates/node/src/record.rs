@@ -42,6 +42,7 @@ const HEADER_BYTES: usize = 64;
 /// The effects of any number of commands, under a header that stands on its own.
 #[derive(Debug)]
 pub struct Record {
+    pub term: Term,
     pub seq: Seq,
     header: [u8; HEADER_BYTES],
     effects: Vec<u8>,
@@ -49,7 +50,7 @@ pub struct Record {
 
 impl Record {
     pub(crate) fn new(header: Header, effects: Vec<u8>) -> Self {
-        Self { seq: header.seq, header: header.encode(), effects }
+        Self { term: header.term, seq: header.seq, header: header.encode(), effects }
     }
 
     /// The bytes to store, end to end.

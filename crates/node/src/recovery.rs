@@ -5,6 +5,7 @@ use std::time::Duration;
 use leasehold_engine::{Engine, Fence, UnreadableEffect};
 
 use crate::clock::{BootId, Clock, Reading};
+use crate::gate::Gate;
 use crate::node::Node;
 use crate::record::{Header, Seq, Term};
 
@@ -50,13 +51,24 @@ impl Recovery {
     }
 
     pub fn finish(mut self, startup: Startup) -> Node {
-        let Startup { last, boot, now, clock_skew } = startup;
-        let anchor = self.newest.map(|header| header.anchor);
-        let clock = Clock::resume(anchor, boot, now, clock_skew.as_micros() as u64);
-        // With no past to go by, the wall clock is the best bound on the fences given out before.
-        let first_fence = Fence(now.wall_micros.clamp(0, 1 << 52) as u64);
-        self.engine.start(clock.now(), self.newest.map_or(first_fence, |header| header.last_fence));
+        let clock = resume_from(self.newest, &mut self.engine, startup);
         let term = Term(self.newest.map_or(0, |header| header.term.0) + 1);
-        Node::new(self.engine, clock, term, last)
+        let mut gate = Gate::new(term, startup.last);
+        if self.engine.settings().durable {
+            // The first record overwrites any torn tail, and stores the new clock anchor.
+            gate.need_open_record();
+        }
+        Node::new(self.engine, clock, gate)
     }
+}
+
+/// Starts an engine at the time and the fence that follow from the newest record.
+pub(crate) fn resume_from(newest: Option<Header>, engine: &mut Engine, startup: Startup) -> Clock {
+    let Startup { boot, now, clock_skew, .. } = startup;
+    let anchor = newest.map(|header| header.anchor);
+    let clock = Clock::resume(anchor, boot, now, clock_skew.as_micros() as u64);
+    // With no past to go by, the wall clock is the best bound on the fences given out before.
+    let first_fence = Fence(now.wall_micros.clamp(0, 1 << 52) as u64);
+    engine.start(clock.now(), newest.map_or(first_fence, |header| header.last_fence));
+    clock
 }

@@ -52,6 +52,12 @@ impl Snapshotter {
         }
     }
 
+    /// Tells whether one was due or under way.
+    pub fn abandon(&mut self, engine: &mut Engine) -> bool {
+        engine.counters().snapshot_in_progress = false;
+        std::mem::take(&mut self.due) | !matches!(std::mem::take(&mut self.phase), Phase::Idle)
+    }
+
     /// Whether `poll` would have a request now.
     pub fn is_ready(&self, engine: &Engine, committed: Seq) -> bool {
         match self.phase {
@@ -94,4 +100,16 @@ impl Snapshotter {
         self.chunks_in_flight += 1;
         Some(LogRequest::WriteChunk(Record::new(header, effects)))
     }
+}
+
+/// A whole snapshot at once, of an engine that runs nothing meanwhile.
+pub(crate) fn chunks(mut engine: Engine, header: Header) -> impl Iterator<Item = Record> {
+    let mut cursor = Some(SnapshotCursor::default());
+    std::iter::from_fn(move || {
+        let mut effects = Vec::new();
+        if engine.snapshot(cursor.as_mut()?, CHUNK_BYTES, &mut effects) {
+            cursor = None;
+        }
+        Some(Record::new(header, effects))
+    })
 }

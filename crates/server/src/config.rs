@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use leasehold_engine::{EventClasses, Identity, MAX_MEMORY_CAP, Settings, Users};
+use leasehold_engine::{ClusterSettings, EventClasses, Identity, MAX_MEMORY_CAP, Settings, Users};
 
-use crate::{TlsFiles, machine};
+use crate::{ClusterConfig, TlsFiles, machine};
 
 const MIB: u64 = 1 << 20;
 
@@ -53,6 +53,8 @@ pub struct Config {
     pub max_clients: usize,
     /// How much of the downtime over a reboot is not believed.
     pub clock_skew: Duration,
+    /// `None` for a standalone server.
+    pub cluster: Option<ClusterConfig>,
 }
 
 impl Default for Config {
@@ -72,6 +74,7 @@ impl Default for Config {
             max_client_memory: None,
             max_clients: 20_000,
             clock_skew: Duration::from_secs(5),
+            cluster: None,
         }
     }
 }
@@ -123,7 +126,11 @@ impl Config {
             max_script_memory: (allowed / 16).clamp(8 * MIB, 256 * MIB) as usize,
             // The effects of the largest transaction that a client can queue must fit.
             max_record_bytes: (max_client_memory + 16 * MIB) as usize,
-            max_clients: machine::connections_allowed(self.max_clients)?,
+            max_clients: machine::connections_allowed(self.max_clients, self.cluster.is_some())?,
+            cluster: self
+                .cluster
+                .as_ref()
+                .map(|it| ClusterSettings { node: it.node_id, name: it.name.clone() }),
             identity: Identity {
                 run_id: format!("{a:016x}{b:016x}{:08x}", c as u32),
                 process_id: std::process::id(),

@@ -1,4 +1,6 @@
-//! The one loop that moves bytes between the sockets, the node and the storage threads.
+//! The one loop that moves bytes between the sockets, the node and the threads behind it.
+
+mod relay;
 
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind};
@@ -11,6 +13,8 @@ use leasehold_engine::ClientKey;
 use leasehold_node::{LogEvent, LogRequest, Node, Output};
 use mio::{Events, Interest, Poll, Token};
 
+use self::relay::Pipes;
+use crate::cluster::{RaftThread, joint};
 use crate::listener::{Listener, Stream};
 use crate::machine::read_clocks;
 use crate::pacing::Pacing;
@@ -24,9 +28,17 @@ const READ_BYTES: usize = 64 << 10;
 /// The most that is written to one client in a turn.
 const WRITE_BYTES: usize = 1 << 20;
 const ACCEPTS_PER_TURN: usize = 256;
+const REPLAY_SLICE: Duration = Duration::from_millis(2);
 const HANDSHAKE: Duration = Duration::from_secs(10);
 /// How long a stopping server lets clients read the replies that it owes them.
 const FAREWELL: Duration = Duration::from_secs(1);
+
+/// What makes records last.
+pub(crate) enum Backend {
+    Memory,
+    Disk(Threads),
+    Cluster(RaftThread),
+}
 
 struct Socket {
     stream: Box<dyn Stream>,
@@ -42,14 +54,17 @@ pub(crate) struct EventLoop {
     poll: Poll,
     listeners: Vec<Listener>,
     may_accept: bool,
+    /// The cluster may have events that have not been taken.
+    has_events: bool,
     node: Node,
-    storage: Option<Threads>,
+    backend: Backend,
     pacing: Pacing,
     stop: Arc<AtomicBool>,
     /// Indexed by client key, which is also the token.
     sockets: Vec<Option<Socket>>,
     /// Readiness is edge-triggered, so a socket stays here until it has been read dry.
     unread: VecDeque<ClientKey>,
+    pipes: Pipes,
     /// When each recent TLS connection must have finished its handshake.
     handshakes: VecDeque<(Instant, ClientKey)>,
     reported_evictions: u64,
@@ -61,7 +76,7 @@ impl EventLoop {
         poll: Poll,
         mut listeners: Vec<Listener>,
         node: Node,
-        storage: Option<Threads>,
+        backend: Backend,
         stop: Arc<AtomicBool>,
     ) -> io::Result<Self> {
         for listener in &mut listeners {
@@ -71,12 +86,14 @@ impl EventLoop {
             poll,
             listeners,
             may_accept: true,
+            has_events: false,
             node,
-            storage,
+            backend,
             pacing: Pacing::default(),
             stop,
             sockets: Vec::new(),
             unread: VecDeque::new(),
+            pipes: Pipes::default(),
             handshakes: VecDeque::new(),
             reported_evictions: 0,
             buffer: vec![0; READ_BYTES].into(),
@@ -127,6 +144,7 @@ impl EventLoop {
         self.node.handle_turn(read_clocks);
         self.submit_to_log();
         self.flush(0);
+        self.pump_pipes();
         self.end_stale_handshakes();
         let evictions = self.node.evicted_clients();
         if let closed @ 1.. = evictions - std::mem::replace(&mut self.reported_evictions, evictions)
@@ -152,7 +170,8 @@ impl EventLoop {
 
     fn timeout(&self) -> Duration {
         let has_input = self.unread.iter().any(|client| self.node.wants_input(*client));
-        let is_busy = (has_input || self.may_accept) && !self.node.is_stopping();
+        let is_busy = (has_input || self.may_accept || self.has_events || self.pipes.is_busy())
+            && !self.node.is_stopping();
         if is_busy { Duration::ZERO } else { self.node.timeout() }
     }
 
@@ -164,23 +183,46 @@ impl EventLoop {
         for event in events.iter() {
             self.may_accept |= event.token() == LISTENERS;
             let client = ClientKey(event.token().0);
-            let Some(Some(socket)) = self.sockets.get_mut(client.0) else { continue };
+            let Some(Some(socket)) = self.sockets.get_mut(client.0) else {
+                self.pipes.note(event);
+                continue;
+            };
             socket.has_hung_up |= event.is_read_closed() || event.is_error();
-            if (event.is_readable() || socket.has_hung_up) && !socket.is_unread {
-                socket.is_unread = true;
-                self.unread.push_back(client);
+            let awaits_room = socket.awaits_room;
+            if event.is_readable() || socket.has_hung_up {
+                self.note_unread(client);
             }
-            if socket.awaits_room {
+            if awaits_room {
                 self.write(client);
             }
         }
         Ok(())
     }
 
+    fn note_unread(&mut self, client: ClientKey) {
+        let socket = self.sockets[client.0].as_mut().expect("it is connected");
+        if !std::mem::replace(&mut socket.is_unread, true) {
+            self.unread.push_back(client);
+        }
+    }
+
     /// Tells whether a record has committed.
     fn take_log_events(&mut self) -> Result<bool> {
         let mut committed = false;
-        while let Some(storage) = &self.storage
+        // A follower with much to replay must still get to its clients.
+        let until =
+            matches!(self.backend, Backend::Cluster(_)).then(|| Instant::now() + REPLAY_SLICE);
+        self.has_events = false;
+        while let Backend::Cluster(raft) = &mut self.backend
+            && !self.has_events
+            && let Some(event) = raft.handle.poll_event()
+        {
+            let errand = joint::deliver(&mut self.node, event, read_clocks)?;
+            errand.into_iter().for_each(|errand| self.run_errand(errand));
+            committed = self.node.pending_outputs() > 0;
+            self.has_events = until < Some(Instant::now());
+        }
+        while let Backend::Disk(storage) = &self.backend
             && let Some(event) = storage.poll_event()?
         {
             if matches!(event, LogEvent::Committed(_)) {
@@ -193,7 +235,10 @@ impl EventLoop {
     }
 
     fn submit_to_log(&mut self) {
-        while let Some(storage) = &self.storage
+        if let Backend::Cluster(raft) = &self.backend {
+            joint::submit(&mut self.node, &raft.handle);
+        }
+        while let Backend::Disk(storage) = &self.backend
             && let Some(request) = self.node.poll_log()
         {
             if matches!(request, LogRequest::Append { .. }) {
@@ -205,10 +250,11 @@ impl EventLoop {
 
     fn accept(&mut self) {
         self.may_accept = false;
-        for listener in &self.listeners {
+        for at in 0..self.listeners.len() {
             for attempt in 1..=ACCEPTS_PER_TURN {
                 self.may_accept |= attempt == ACCEPTS_PER_TURN;
-                let (mut stream, peer) = match listener.accept() {
+                let listener = &self.listeners[at];
+                let (stream, peer) = match listener.accept() {
                     Ok(accepted) => accepted,
                     Err(error) if error.kind() == ErrorKind::WouldBlock => break,
                     Err(error) if error.kind() == ErrorKind::ConnectionAborted => continue,
@@ -218,34 +264,33 @@ impl EventLoop {
                         break;
                     }
                 };
-                let client = match self.node.handle_connect(peer, read_clocks()) {
-                    Ok(client) => client,
-                    Err(refusal) => {
-                        _ = stream.send(refusal);
-                        continue;
-                    }
-                };
-                if let Err(error) = self.poll.registry().register(
-                    stream.source(),
-                    Token(client.0),
-                    Interest::READABLE,
-                ) {
-                    tracing::warn!("cannot watch a new connection: {error}");
-                    self.node.handle_disconnect(client);
-                    continue;
-                }
-                if !stream.is_established() {
-                    self.handshakes.push_back((Instant::now() + HANDSHAKE, client));
-                }
-                self.sockets.resize_with(self.sockets.len().max(client.0 + 1), || None);
-                self.sockets[client.0] = Some(Socket {
-                    stream,
-                    is_unread: false,
-                    has_hung_up: false,
-                    awaits_room: false,
-                });
+                let admitted = self.node.handle_connect(peer, read_clocks());
+                self.admit(stream, admitted);
             }
         }
+    }
+
+    /// Watches a connection that the node has admitted, or gives it the node's refusal.
+    fn admit(
+        &mut self,
+        mut stream: Box<dyn Stream>,
+        admitted: Result<ClientKey, &[u8]>,
+    ) -> Option<ClientKey> {
+        let client = admitted.map_err(|refusal| stream.send(refusal)).ok()?;
+        let registry = self.poll.registry();
+        if let Err(error) = registry.register(stream.source(), Token(client.0), Interest::READABLE)
+        {
+            tracing::warn!("cannot watch a new connection: {error}");
+            self.node.handle_disconnect(client);
+            return None;
+        }
+        if !stream.is_established() {
+            self.handshakes.push_back((Instant::now() + HANDSHAKE, client));
+        }
+        self.sockets.resize_with(self.sockets.len().max(client.0 + 1), || None);
+        self.sockets[client.0] =
+            Some(Socket { stream, is_unread: false, has_hung_up: false, awaits_room: false });
+        Some(client)
     }
 
     fn read_all(&mut self) {
@@ -308,7 +353,12 @@ impl EventLoop {
     }
 
     fn write(&mut self, client: ClientKey) {
-        let Some(socket) = self.sockets[client.0].as_mut() else { return };
+        let Some(socket) = self.sockets[client.0].as_mut() else {
+            if self.node.output(client) == Output::Close {
+                self.close(client);
+            }
+            return;
+        };
         if let Output::Send(bytes) = self.node.output(client) {
             match socket.stream.send(&bytes[..bytes.len().min(WRITE_BYTES)]) {
                 Ok(len) => self.node.handle_sent(client, len),
@@ -339,10 +389,17 @@ impl EventLoop {
         }
     }
 
-    fn close(&mut self, client: ClientKey) {
-        if self.sockets[client.0].take().is_some_and(|socket| socket.is_unread) {
+    fn take_socket(&mut self, client: ClientKey) -> Option<Socket> {
+        let socket = self.sockets[client.0].take()?;
+        if socket.is_unread {
             self.unread.retain(|unread| *unread != client);
         }
+        Some(socket)
+    }
+
+    fn close(&mut self, client: ClientKey) {
+        self.take_socket(client);
+        self.pipes.remove(client);
         self.node.handle_disconnect(client);
     }
 }

@@ -1,7 +1,8 @@
 //! TCP, TLS and Unix sockets behind one face.
 
 use std::io::{self, ErrorKind, Read, Write};
-use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
+use std::net::{IpAddr, Shutdown, SocketAddr, ToSocketAddrs};
+use std::os::fd::AsFd;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -12,7 +13,7 @@ use leasehold_engine::Peer;
 use mio::event::Source;
 use mio::net::{TcpListener, UnixListener, UnixStream};
 use rustls::ServerConfig;
-use socket2::{Domain, Socket, TcpKeepalive, Type};
+use socket2::{Domain, SockRef, Socket, TcpKeepalive, Type};
 
 use crate::tls::TlsStream;
 
@@ -38,14 +39,17 @@ pub(crate) trait Stream {
         Ok(true)
     }
 
+    /// Tells the other end that nothing more will be sent.
+    fn end_output(&mut self) -> io::Result<()>;
+
     fn is_established(&self) -> bool {
         true
     }
 }
 
-struct Plain<S>(S);
+pub(crate) struct Plain<S>(pub S);
 
-impl<S: Read + Write + Source> Stream for Plain<S> {
+impl<S: Read + Write + Source + AsFd> Stream for Plain<S> {
     fn source(&mut self) -> &mut dyn Source {
         &mut self.0
     }
@@ -57,6 +61,10 @@ impl<S: Read + Write + Source> Stream for Plain<S> {
 
     fn send(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.0.write(bytes)
+    }
+
+    fn end_output(&mut self) -> io::Result<()> {
+        SockRef::from(&self.0).shutdown(Shutdown::Write)
     }
 }
 
@@ -81,7 +89,7 @@ impl Listener {
             anyhow!("cannot listen on {address}: {error}. {advice}")
         })?;
         let bound = listener.local_addr()?;
-        Ok(Self::Tcp(listener, bound, tls))
+        Ok(Self::Tcp(TcpListener::from_std(listener), bound, tls))
     }
 
     pub fn unix(path: &Path) -> Result<Self> {
@@ -144,19 +152,23 @@ impl Drop for Listener {
     }
 }
 
-/// Accepted sockets inherit these options.
-fn bind_tcp(address: SocketAddr) -> io::Result<TcpListener> {
+pub(crate) fn bind_tcp(address: SocketAddr) -> io::Result<std::net::TcpListener> {
     let socket = Socket::new(Domain::for_address(address), Type::STREAM.nonblocking(), None)?;
     if address.is_ipv6() {
         socket.set_only_v6(true)?;
     }
     socket.set_reuse_address(true)?;
+    // Accepted sockets inherit these options.
+    tune(&socket)?;
+    socket.bind(&address.into())?;
+    socket.listen(BACKLOG)?;
+    Ok(socket.into())
+}
+
+pub(crate) fn tune(socket: &Socket) -> io::Result<()> {
     socket.set_tcp_nodelay(true)?;
     let (idle, interval) = (Duration::from_secs(60), Duration::from_secs(20));
     socket.set_tcp_keepalive(
         &TcpKeepalive::new().with_time(idle).with_interval(interval).with_retries(3),
-    )?;
-    socket.bind(&address.into())?;
-    socket.listen(BACKLOG)?;
-    Ok(TcpListener::from_std(socket.into()))
+    )
 }

@@ -50,19 +50,21 @@ pub(crate) fn memory_allowed() -> Result<u64> {
 }
 
 /// Raises the descriptor limit, and returns how many of the `wanted` connections fit under it.
-pub(crate) fn connections_allowed(wanted: usize) -> Result<usize> {
-    /// Clients must never be able to use up the descriptors that the log needs.
-    const RESERVED: u64 = 32;
+pub(crate) fn connections_allowed(wanted: usize, in_cluster: bool) -> Result<usize> {
+    // Clients must never be able to use up the descriptors that the log and the peers need. A
+    // relayed one takes two.
+    let (reserved, each) = if in_cluster { (256, 2) } else { (32, 1) };
     let maximum = getrlimit(Resource::Nofile).maximum;
-    let needed = (wanted as u64).saturating_add(RESERVED);
+    let needed = (wanted as u64).saturating_mul(each).saturating_add(reserved);
     let limit = needed.min(maximum.unwrap_or(u64::MAX));
     if getrlimit(Resource::Nofile).current.is_some_and(|current| current < limit) {
         setrlimit(Resource::Nofile, Rlimit { current: Some(limit), maximum })
             .context("cannot raise the limit on open files")?;
     }
-    ensure!(limit > RESERVED, "only {limit} files may be open. Raise `ulimit -n`");
+    let allowed = limit.saturating_sub(reserved) / each;
+    ensure!(allowed > 0, "only {limit} files may be open. Raise `ulimit -n`");
     if limit < needed {
-        tracing::info!("`ulimit -n` allows {} clients of the {wanted} wanted", limit - RESERVED);
+        tracing::info!("`ulimit -n` allows {allowed} clients of the {wanted} wanted");
     }
-    Ok((limit - RESERVED) as usize)
+    Ok(allowed as usize)
 }

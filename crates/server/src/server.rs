@@ -1,19 +1,21 @@
 //! Starting and stopping a server.
 
 use std::collections::BTreeSet;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::JoinHandle;
 use std::time::Instant;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use leasehold_engine::{Engine, Settings, Users};
 use leasehold_node::{Node, Recovery, Seq, Startup};
 use leasehold_script::Sandbox;
-use leasehold_wal::{Directory, Options};
+use leasehold_wal::{Directory, Disk, Format, Options};
 use mio::{Poll, Waker};
 
-use crate::event_loop::{EventLoop, WAKER};
+use crate::cluster::{PeerPort, RaftThread, joint};
+use crate::event_loop::{Backend, EventLoop, WAKER};
 use crate::listener::{self, Listener};
 use crate::storage::{self, Threads};
 use crate::{Config, TlsFiles, machine};
@@ -47,9 +49,10 @@ impl Server {
     /// recovery waits for its first reply.
     pub fn start(config: Config) -> Result<Self> {
         let users = config.users()?;
-        let (listeners, port) = listen(&config, &users)?;
+        let (listeners, address) = listen(&config, &users)?;
+        let peering = open_peer_port(&config, &users, address)?;
         let addresses = listeners.iter().map(Listener::to_string).collect();
-        let settings = config.engine_settings(port, users)?;
+        let settings = config.engine_settings(address.port(), users)?;
         let poll = Poll::new()?;
         let waker = Arc::new(Waker::new(poll.registry(), WAKER)?);
         let stopper = Stopper { stop: Arc::default(), waker };
@@ -58,8 +61,11 @@ impl Server {
             (stopper.clone(), std::sync::mpsc::channel());
         // The node is built on its own thread, because a Lua state cannot move between threads.
         let serve = move || {
-            let (node, storage) = open_node(&config, settings, &waker)?;
-            let event_loop = EventLoop::new(poll, listeners, node, storage, stop)?;
+            let (node, backend) = match peering {
+                Some(peering) => open_replica(&config, settings, peering, waker)?,
+                None => open_node(&config, settings, waker)?,
+            };
+            let event_loop = EventLoop::new(poll, listeners, node, backend, stop)?;
             _ = ready.send(());
             event_loop.run()
         };
@@ -87,8 +93,8 @@ impl Server {
     }
 }
 
-/// Returns the listeners, and the port that `port` turned out to be.
-fn listen(config: &Config, users: &Users) -> Result<(Vec<Listener>, u16)> {
+/// Returns the listeners, and the address on `port` that other machines are likeliest to reach.
+fn listen(config: &Config, users: &Users) -> Result<(Vec<Listener>, SocketAddr)> {
     let hosts =
         config.bind.iter().map(|host| listener::resolve(host)).collect::<Result<BTreeSet<_>>>()?;
     ensure!(!hosts.is_empty(), "bind is empty. Give it an address such as 127.0.0.1");
@@ -121,31 +127,63 @@ fn listen(config: &Config, users: &Users) -> Result<(Vec<Listener>, u16)> {
         bound.push(port);
     }
     listeners.extend(config.unix_socket.as_deref().map(Listener::unix).transpose()?);
-    Ok((listeners, bound[0]))
+    let host = hosts.iter().min_by_key(|host| host.is_loopback()).expect("there is one");
+    Ok((listeners, (*host, bound[0]).into()))
 }
 
-fn open_node(
-    config: &Config,
-    settings: Settings,
-    waker: &Arc<Waker>,
-) -> Result<(Node, Option<Threads>)> {
+type Peering = (leasehold_cluster::Config, PeerPort);
+
+fn open_peer_port(config: &Config, users: &Users, clients: SocketAddr) -> Result<Option<Peering>> {
+    let Some(cluster) = &config.cluster else { return Ok(None) };
+    let port = PeerPort::bind(cluster, config.tls.as_ref())?;
+    let certifies_clients = config.tls.as_ref().is_some_and(|tls| tls.client_ca.is_some());
+    let is_guarded = certifies_clients || !users.is_unrestricted();
+    Ok(Some((cluster.member(clients, port.address.ip(), is_guarded)?, port)))
+}
+
+fn new_engine(settings: Settings) -> Engine {
     let scripts = Box::new(Sandbox::new(settings.max_script_memory));
-    let mut recovery = Recovery::new(Engine::new(settings, scripts));
-    let (mut last, mut threads) = (Seq(0), None);
+    Engine::new(settings, scripts)
+}
+
+fn open_node(config: &Config, settings: Settings, waker: Arc<Waker>) -> Result<(Node, Backend)> {
+    let mut recovery = Recovery::new(new_engine(settings));
+    let (mut last, mut backend) = (Seq(0), Backend::Memory);
     if let Some(dir) = &config.dir {
         let (started, [seed]) = (Instant::now(), machine::random()?);
-        let recovered = storage::recover(Directory::open(dir)?, Options::new(seed), &mut recovery)?;
-        last = Seq(recovered.last);
-        threads = Some(Threads::spawn(recovered, Arc::clone(waker))?);
-        tracing::info!(
-            "opened {} at record {} in {:.0?}",
-            dir.display(),
-            last.0,
-            started.elapsed()
+        let (disk, dir): (Arc<dyn Disk>, _) = (Directory::open(dir)?, dir.display());
+        ensure!(
+            leasehold_wal::format_of(&disk)? == Format::Standalone,
+            "{dir} belongs to a cluster's node, which must not serve alone. Give --node-id and --peers"
         );
+        let recovered = storage::recover(disk, Options::new(seed), &mut recovery)?;
+        last = Seq(recovered.last);
+        backend = Backend::Disk(Threads::spawn(recovered, waker)?);
+        tracing::info!("opened {dir} at record {} in {:.0?}", last.0, started.elapsed());
     } else {
         tracing::warn!("keeping nothing on disk: every lock is lost when this process ends");
     }
     let (boot, now) = (machine::boot_id()?, machine::read_clocks());
-    Ok((recovery.finish(Startup { last, boot, now, clock_skew: config.clock_skew }), threads))
+    Ok((recovery.finish(Startup { last, boot, now, clock_skew: config.clock_skew }), backend))
+}
+
+fn open_replica(
+    config: &Config,
+    settings: Settings,
+    (member, port): Peering,
+    waker: Arc<Waker>,
+) -> Result<(Node, Backend)> {
+    let dir = config.dir.as_ref().context("a cluster's node must keep its votes. Drop --memory")?;
+    let ([seed], boot, clock_skew) = (machine::random()?, machine::boot_id()?, config.clock_skew);
+    let standalone = Recovery::new(new_engine(settings.clone()));
+    let startup = |last| Startup { last, boot, now: machine::read_clocks(), clock_skew };
+    let store = joint::open_store(Directory::open(dir)?, Options::new(seed), standalone, startup)?;
+    tracing::info!(
+        "node {} opened {}, and has its peer port on {}",
+        member.id,
+        dir.display(),
+        port.address
+    );
+    let node = Node::replica(new_engine(settings), boot, machine::read_clocks(), clock_skew);
+    Ok((node, Backend::Cluster(RaftThread::spawn(member, store, port, waker)?)))
 }

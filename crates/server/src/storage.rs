@@ -10,19 +10,19 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use leasehold_node::{LogEvent, LogRequest, Record, Recovery, Seq};
-use leasehold_wal::{Compactor, Directory, Disk, Log, Options, Recovered, Replay, Result};
+use leasehold_wal::{Compactor, Disk, Format, Log, Options, Recovered, Replay, Result};
 use mio::Waker;
 
 /// Replays a directory into `recovery`.
-pub fn recover<D: Disk>(
-    disk: D,
+pub fn recover(
+    disk: Arc<dyn Disk>,
     options: Options,
     recovery: &mut Recovery,
-) -> Result<Recovered<D>> {
+) -> Result<Recovered> {
     leasehold_wal::recover(disk, options, |stored| {
         let replayed = match stored {
             Replay::SnapshotChunk(chunk) => recovery.replay(None, chunk),
-            Replay::Record { number, payload } => recovery.replay(Some(Seq(number)), payload),
+            Replay::Record { number, payload, .. } => recovery.replay(Some(Seq(number)), payload),
         };
         replayed.map_err(|error| error.to_string())
     })
@@ -52,8 +52,8 @@ pub fn route(request: LogRequest) -> std::result::Result<Append, Chore> {
 }
 
 /// Appends a record, reports what followed, and returns any chore that it made necessary.
-pub fn append<D: Disk>(
-    log: &mut Log<D>,
+pub fn append(
+    log: &mut Log,
     (record, live_bytes): &Append,
     mut report: impl FnMut(LogEvent),
 ) -> Result<Option<Chore>> {
@@ -65,13 +65,14 @@ pub fn append<D: Disk>(
     Ok(appended.new_segment.then_some(Chore::PrepareSpare))
 }
 
-pub fn do_chore<D: Disk>(compactor: &mut Compactor<D>, chore: Chore) -> Result<Option<LogEvent>> {
+pub fn do_chore(compactor: &mut Compactor, chore: Chore) -> Result<Option<LogEvent>> {
     match chore {
         Chore::WriteChunk(chunk) => {
             compactor.write_chunk(&chunk.parts()).map(|()| Some(LogEvent::ChunkWritten))
         }
         Chore::PublishSnapshot { after, through } => {
-            compactor.publish(after.0, through.0).map(|()| Some(LogEvent::SnapshotPublished))
+            compactor.publish(Format::Standalone, after.0, through.0)?;
+            compactor.retire_log(after.0).map(|()| Some(LogEvent::SnapshotPublished))
         }
         Chore::PrepareSpare => compactor.prepare_spare().map(|()| None),
         Chore::Mark(last) => compactor.mark(last.0).map(|()| None),
@@ -97,7 +98,7 @@ impl Reporter {
 }
 
 fn write_log(
-    mut log: Log<Directory>,
+    mut log: Log,
     inbox: &Receiver<Append>,
     chores: &Sender<Chore>,
     reporter: &Reporter,
@@ -111,11 +112,7 @@ fn write_log(
 }
 
 /// Ends once the loop and the log's thread have both let go of its inbox, with a last mark.
-fn do_chores(
-    mut compactor: Compactor<Directory>,
-    inbox: &Receiver<Chore>,
-    reporter: &Reporter,
-) -> Result {
+fn do_chores(mut compactor: Compactor, inbox: &Receiver<Chore>, reporter: &Reporter) -> Result {
     let (mut marked, mut marked_at) = (0, Instant::now());
     loop {
         let received = inbox.recv_timeout(MARK_INTERVAL.saturating_sub(marked_at.elapsed()));
@@ -144,7 +141,7 @@ pub(crate) struct Threads {
 }
 
 impl Threads {
-    pub fn spawn(recovered: Recovered<Directory>, waker: Arc<Waker>) -> std::io::Result<Self> {
+    pub fn spawn(recovered: Recovered, waker: Arc<Waker>) -> std::io::Result<Self> {
         let Recovered { log, compactor, .. } = recovered;
         let ((records, record_inbox), (chores, chore_inbox)) = (mpsc::channel(), mpsc::channel());
         let (outbox, events) = mpsc::channel();

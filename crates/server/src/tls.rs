@@ -7,10 +7,11 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use mio::event::Source;
 use mio::net::TcpStream;
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
-use rustls::{RootCertStore, ServerConfig, ServerConnection};
+use rustls::{ClientConfig, Connection, RootCertStore, ServerConfig, ServerConnection};
 
 use crate::listener::Stream;
 
@@ -26,32 +27,56 @@ pub struct TlsFiles {
 
 impl TlsFiles {
     pub(crate) fn load(&self) -> Result<Arc<ServerConfig>> {
-        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-        let builder = ServerConfig::builder_with_provider(Arc::clone(&provider))
+        let roots = self.client_ca.as_deref().map(|path| roots(path, "tls-client-ca"));
+        Ok(self.server(roots.transpose()?)?.into())
+    }
+
+    /// Both ends of a peer link show this certificate, and need the other's to be signed by `ca`.
+    pub(crate) fn load_for_peers(
+        &self,
+        ca: &Path,
+    ) -> Result<(Arc<ServerConfig>, Arc<ClientConfig>)> {
+        let roots = roots(ca, "cluster-tls-ca")?;
+        let server = self.server(Some(Arc::clone(&roots)))?;
+        let client = ClientConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()?
+            .with_root_certificates(roots)
+            .with_client_auth_cert(certificates(&self.cert, "tls-cert")?, self.key()?)?;
+        Ok((server.into(), client.into()))
+    }
+
+    fn server(&self, client_roots: Option<Arc<RootCertStore>>) -> Result<ServerConfig> {
+        let builder = ServerConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()?;
-        let builder = match &self.client_ca {
+        let builder = match client_roots {
             None => builder.with_no_client_auth(),
-            Some(path) => {
-                let mut roots = RootCertStore::empty();
-                let added = certificates(path, "tls-client-ca")?
-                    .into_iter()
-                    .try_for_each(|root| roots.add(root));
-                added.with_context(|| format!("{} is no good as tls-client-ca", path.display()))?;
-                builder.with_client_cert_verifier(
-                    WebPkiClientVerifier::builder_with_provider(roots.into(), provider).build()?,
-                )
-            }
+            Some(roots) => builder.with_client_cert_verifier(
+                WebPkiClientVerifier::builder_with_provider(roots, provider()).build()?,
+            ),
         };
-        let key = PrivateKeyDer::from_pem_slice(&read_pem(&self.key, "tls-key")?).ok();
-        let key = key.with_context(|| {
-            format!("tls-key {} holds no unencrypted PEM private key", self.key.display())
-        })?;
+        let key = self.key()?;
         let config = builder.with_single_cert(certificates(&self.cert, "tls-cert")?, key);
         let (cert, key) = (self.cert.display(), self.key.display());
-        Ok(config
-            .with_context(|| format!("tls-key {key} does not go with tls-cert {cert}"))?
-            .into())
+        config.with_context(|| format!("tls-key {key} does not go with tls-cert {cert}"))
     }
+
+    fn key(&self) -> Result<PrivateKeyDer<'static>> {
+        let key = PrivateKeyDer::from_pem_slice(&read_pem(&self.key, "tls-key")?).ok();
+        key.with_context(|| {
+            format!("tls-key {} holds no unencrypted PEM private key", self.key.display())
+        })
+    }
+}
+
+fn provider() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::aws_lc_rs::default_provider())
+}
+
+fn roots(path: &Path, setting: &str) -> Result<Arc<RootCertStore>> {
+    let mut roots = RootCertStore::empty();
+    let added = certificates(path, setting)?.into_iter().try_for_each(|root| roots.add(root));
+    added.with_context(|| format!("{} is no good as {setting}", path.display()))?;
+    Ok(roots.into())
 }
 
 fn read_pem(path: &Path, setting: &str) -> Result<Vec<u8>> {
@@ -68,15 +93,17 @@ fn certificates(path: &Path, setting: &str) -> Result<Vec<CertificateDer<'static
 
 pub(crate) struct TlsStream {
     socket: TcpStream,
-    session: ServerConnection,
+    session: Connection,
 }
 
 impl TlsStream {
     pub fn new(socket: TcpStream, config: &Arc<ServerConfig>) -> io::Result<Self> {
-        Ok(Self {
-            socket,
-            session: ServerConnection::new(Arc::clone(config)).map_err(io::Error::other)?,
-        })
+        let session = ServerConnection::new(Arc::clone(config)).map_err(io::Error::other)?;
+        Ok(Self::resume(socket, session.into()))
+    }
+
+    pub fn resume(socket: TcpStream, session: Connection) -> Self {
+        Self { socket, session }
     }
 }
 
@@ -121,6 +148,11 @@ impl Stream for TlsStream {
             };
         }
         Ok(true)
+    }
+
+    fn end_output(&mut self) -> io::Result<()> {
+        self.session.send_close_notify();
+        self.flush().map(drop)
     }
 
     fn is_established(&self) -> bool {

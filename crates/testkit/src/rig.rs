@@ -24,6 +24,7 @@ pub fn settings() -> Settings {
         max_record_bytes: 80 << 20,
         max_clients: 100,
         identity: Identity::default(),
+        cluster: None,
     }
 }
 

@@ -11,22 +11,20 @@ use rustix::fs::{AtFlags, Dir, DirEntry, Mode, OFlags};
 use crate::{Error, Result};
 
 /// One directory. Changes to its names are durable only after `sync`.
-pub trait Disk: Clone {
-    type File: DiskFile;
-
+pub trait Disk: Send + Sync {
     /// For messages.
     fn path(&self, name: &str) -> PathBuf;
     fn list(&self) -> io::Result<Vec<String>>;
     /// Creates a file, or empties one that exists.
-    fn create(&self, name: &str) -> io::Result<Self::File>;
-    fn open(&self, name: &str) -> io::Result<Self::File>;
+    fn create(&self, name: &str) -> io::Result<Arc<dyn DiskFile>>;
+    fn open(&self, name: &str) -> io::Result<Arc<dyn DiskFile>>;
     fn rename(&self, from: &str, to: &str) -> io::Result<()>;
     fn remove(&self, name: &str) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;
 }
 
 /// One file. Changes to its bytes and size are durable only after `sync`.
-pub trait DiskFile {
+pub trait DiskFile: Send + Sync {
     fn size(&self) -> io::Result<u64>;
     fn resize(&self, size: u64) -> io::Result<()>;
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()>;
@@ -37,17 +35,17 @@ pub trait DiskFile {
     fn drop_cache(&self) -> io::Result<()>;
 }
 
-/// A real directory, locked against other processes while any clone lives.
-#[derive(Debug, Clone)]
+/// A real directory, locked against other processes while it lives.
+#[derive(Debug)]
 pub struct Directory {
     path: PathBuf,
     /// The lock is on the directory itself, so there is no lock file to delete by mistake.
-    handle: Arc<File>,
+    handle: File,
 }
 
 impl Directory {
     /// Opens and locks the directory, creating it for its owner alone if need be.
-    pub fn open(path: &Path) -> Result<Self> {
+    pub fn open(path: &Path) -> Result<Arc<Self>> {
         let failed = |action| move |cause| Error::Io { action, path: path.into(), cause };
         let path = std::path::absolute(path).map_err(failed("find"))?;
         let missing = path.ancestors().take_while(|ancestor| !ancestor.exists()).count();
@@ -61,22 +59,21 @@ impl Directory {
         }
         let handle = File::open(&path).map_err(failed("open"))?;
         match handle.try_lock() {
-            Ok(()) => Ok(Self { path, handle: Arc::new(handle) }),
+            Ok(()) => Ok(Arc::new(Self { path, handle })),
             Err(TryLockError::WouldBlock) => Err(Error::InUse(path)),
             Err(TryLockError::Error(cause)) => Err(failed("lock")(cause)),
         }
     }
 
     /// Names are taken from the handle, so that a directory put in this one's place is never touched.
-    fn open_with(&self, name: &str, flags: OFlags) -> io::Result<File> {
+    fn open_with(&self, name: &str, flags: OFlags) -> io::Result<Arc<dyn DiskFile>> {
         let flags = flags | OFlags::RDWR | OFlags::CLOEXEC;
-        Ok(rustix::fs::openat(&self.handle, name, flags, Mode::RUSR | Mode::WUSR)?.into())
+        let file = rustix::fs::openat(&self.handle, name, flags, Mode::RUSR | Mode::WUSR)?;
+        Ok(Arc::new(File::from(file)))
     }
 }
 
 impl Disk for Directory {
-    type File = File;
-
     fn path(&self, name: &str) -> PathBuf {
         self.path.join(name)
     }
@@ -86,11 +83,11 @@ impl Disk for Directory {
         Dir::read_from(&self.handle)?.map(|entry| Ok(name(entry?))).collect()
     }
 
-    fn create(&self, name: &str) -> io::Result<File> {
+    fn create(&self, name: &str) -> io::Result<Arc<dyn DiskFile>> {
         self.open_with(name, OFlags::CREATE | OFlags::TRUNC)
     }
 
-    fn open(&self, name: &str) -> io::Result<File> {
+    fn open(&self, name: &str) -> io::Result<Arc<dyn DiskFile>> {
         self.open_with(name, OFlags::empty())
     }
 

@@ -3,8 +3,6 @@
 use std::io;
 use std::path::PathBuf;
 
-use crate::FORMAT_VERSION;
-
 pub type Result<T = ()> = std::result::Result<T, Error>;
 
 const RESTORE: &str = "The files are left as they were. Restore the directory from a backup, or \
@@ -24,7 +22,7 @@ pub enum Error {
     #[error("{} is missing. {RESTORE}", .0.display())]
     Missing(PathBuf),
     #[error(
-        "{} is in format {version}, and this Leasehold reads format {FORMAT_VERSION}. Run the \
+        "{} is in format {version}, and this Leasehold reads formats 1 and 2. Run the \
          version that wrote it, or a later one", path.display()
     )]
     UnknownFormat { path: PathBuf, version: u32 },

@@ -3,11 +3,10 @@
 //! When the power is cut, each sector written since its file's last sync is old, new or garbage,
 //! and each change of name since the directory's last sync has happened or not.
 
-use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::PathBuf;
-use std::rc::Rc;
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use crate::{Disk, DiskFile};
 
@@ -53,14 +52,14 @@ struct State {
 }
 
 #[derive(Debug, Clone)]
-pub struct FakeDisk(Rc<RefCell<State>>);
+pub struct FakeDisk(Arc<Mutex<State>>);
 
 #[derive(Debug)]
-pub struct FakeFile(FakeDisk, usize);
+struct FakeFile(FakeDisk, usize);
 
 impl FakeDisk {
     pub fn new(seed: u64) -> Self {
-        Self(Rc::new(RefCell::new(State {
+        Self(Arc::new(Mutex::new(State {
             rng: fastrand::Rng::with_seed(seed),
             inodes: Vec::new(),
             names: BTreeMap::new(),
@@ -73,23 +72,22 @@ impl FakeDisk {
 
     /// Lets `changes` more writes, syncs and renames succeed, and fails every one after.
     pub fn fail_after(&self, changes: u64) {
-        self.0.borrow_mut().fuse = Some(changes);
+        self.state().fuse = Some(changes);
     }
 
     /// Makes file syncs do nothing, to show that a test notices.
     pub fn ignore_syncs(&self) {
-        self.0.borrow_mut().ignores_syncs = true;
+        self.state().ignores_syncs = true;
     }
 
     /// The process starts again and the page cache survives.
     pub fn restart_process(&self) {
-        self.0.borrow_mut().fuse = None;
+        self.state().fuse = None;
     }
 
     /// The machine starts again with what reached the disk.
     pub fn cut_power(&self) {
-        let State { rng, inodes, names, durable_names, unsynced, fuse, .. } =
-            &mut *self.0.borrow_mut();
+        let State { rng, inodes, names, durable_names, unsynced, fuse, .. } = &mut *self.state();
         for relink in unsynced.drain(..).filter(|_| rng.bool()) {
             relink.apply(durable_names);
         }
@@ -117,14 +115,18 @@ impl FakeDisk {
 
     /// Damages a file's bytes in place, as a failing disk or a careless hand would.
     pub fn damage(&self, name: &str, harm: impl Fn(&mut Vec<u8>)) {
-        let state = &mut *self.0.borrow_mut();
+        let state = &mut *self.state();
         let inode = &mut state.inodes[state.names[name]];
         harm(&mut inode.cached);
         harm(&mut inode.durable);
     }
 
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().expect("no holder panics")
+    }
+
     fn change<T>(&self, change: impl FnOnce(&mut State) -> io::Result<T>) -> io::Result<T> {
-        let state = &mut *self.0.borrow_mut();
+        let state = &mut *self.state();
         match &mut state.fuse {
             Some(0) => return Err(io::ErrorKind::StorageFull.into()),
             Some(left) => *left -= 1,
@@ -161,26 +163,24 @@ impl Inode {
 }
 
 impl Disk for FakeDisk {
-    type File = FakeFile;
-
     fn path(&self, name: &str) -> PathBuf {
         PathBuf::from("fake").join(name)
     }
 
     fn list(&self) -> io::Result<Vec<String>> {
-        Ok(self.0.borrow().names.keys().cloned().collect())
+        Ok(self.state().names.keys().cloned().collect())
     }
 
-    fn create(&self, name: &str) -> io::Result<FakeFile> {
+    fn create(&self, name: &str) -> io::Result<Arc<dyn DiskFile>> {
         self.change(|state| {
             state.inodes.push(Inode::default());
             state.relink(None, Some((name, state.inodes.len() - 1)));
-            Ok(FakeFile(self.clone(), state.inodes.len() - 1))
+            Ok(Arc::new(FakeFile(self.clone(), state.inodes.len() - 1)) as _)
         })
     }
 
-    fn open(&self, name: &str) -> io::Result<FakeFile> {
-        Ok(FakeFile(self.clone(), self.0.borrow().inode(name)?))
+    fn open(&self, name: &str) -> io::Result<Arc<dyn DiskFile>> {
+        Ok(Arc::new(FakeFile(self.clone(), self.state().inode(name)?)))
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
@@ -204,7 +204,7 @@ impl Disk for FakeDisk {
 
 impl FakeFile {
     fn with<T>(&self, access: impl FnOnce(&mut Inode) -> T) -> T {
-        access(&mut self.0.0.borrow_mut().inodes[self.1])
+        access(&mut self.0.state().inodes[self.1])
     }
 }
 
@@ -239,7 +239,7 @@ impl DiskFile for FakeFile {
 
     fn sync(&self) -> io::Result<()> {
         let outcome = self.0.change(|state| Ok(state.ignores_syncs));
-        let forgets = self.0.0.borrow_mut().rng.bool();
+        let forgets = self.0.state().rng.bool();
         self.with(|inode| match outcome {
             Ok(false) => {
                 inode.durable.resize(inode.cached.len(), 0);

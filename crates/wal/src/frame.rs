@@ -1,7 +1,9 @@
 //! The header at the start of each file, and the frames that follow it.
 
+use std::sync::Arc;
+
 use crate::layout::{Context, corrupt};
-use crate::{Disk, DiskFile, Error, FORMAT_VERSION, Result};
+use crate::{Disk, DiskFile, Error, Format, Result};
 
 pub(crate) const HEADER_BYTES: usize = 40;
 
@@ -24,6 +26,7 @@ fn unpack(bytes: &[u8; HEADER_BYTES]) -> Option<([u64; 4], u32)> {
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct FileHeader {
     pub magic: [u8; 8],
+    pub format: Format,
     /// Random, and repeated in each frame. Frames left in a reused file have another, and a
     /// client cannot make its data look like a frame.
     pub salt: u64,
@@ -35,7 +38,8 @@ pub(crate) struct FileHeader {
 
 impl FileHeader {
     pub fn encode(self) -> [u8; HEADER_BYTES] {
-        pack([u64::from_le_bytes(self.magic), self.salt, self.number, self.size], FORMAT_VERSION)
+        let words = [u64::from_le_bytes(self.magic), self.salt, self.number, self.size];
+        pack(words, self.format as u32)
     }
 }
 
@@ -75,36 +79,49 @@ impl FrameHeader {
 }
 
 /// Reads a file's frames through a buffer.
-pub(crate) struct FrameReader<'a, D: Disk> {
-    disk: &'a D,
-    name: &'a str,
-    pub file: D::File,
+#[derive(Clone)]
+pub(crate) struct FrameReader {
+    pub disk: Arc<dyn Disk>,
+    name: String,
+    pub file: Arc<dyn DiskFile>,
     pub header: FileHeader,
     pub size: u64,
+    pub read_ahead: u64,
     buffer: Vec<u8>,
     buffer_offset: u64,
 }
 
-impl<'a, D: Disk> FrameReader<'a, D> {
-    pub fn new(disk: &'a D, name: &'a str, file: D::File, magic: [u8; 8]) -> Result<Self> {
+impl FrameReader {
+    pub fn open(disk: &Arc<dyn Disk>, name: &str, magic: [u8; 8]) -> Result<Self> {
+        let file = disk.open(name).context(disk, "open", name)?;
         let size = file.size().context(disk, "read", name)?;
         let mut bytes = [0; HEADER_BYTES];
         if size >= HEADER_BYTES as u64 {
             file.read_at(0, &mut bytes).context(disk, "read", name)?;
         }
-        let header = match unpack(&bytes).filter(|(words, _)| words[0].to_le_bytes() == magic) {
-            None => return Err(corrupt(disk, name, 0, "its header is damaged")),
-            Some(([_, salt, number, size], FORMAT_VERSION)) => {
-                FileHeader { magic, salt, number, size }
-            }
-            Some((_, version)) => {
-                return Err(Error::UnknownFormat { path: disk.path(name), version });
-            }
+        let header = unpack(&bytes).filter(|(words, _)| words[0].to_le_bytes() == magic);
+        let ([_, salt, number, least_size], version) =
+            header.ok_or_else(|| corrupt(disk, name, 0, "its header is damaged"))?;
+        let format = match version {
+            1 => Format::Standalone,
+            2 => Format::ClusterMember,
+            _ => return Err(Error::UnknownFormat { path: disk.path(name), version }),
         };
+        let header = FileHeader { magic, format, salt, number, size: least_size };
         if size < header.size {
             return Err(corrupt(disk, name, size, "the file has been cut short"));
         }
-        Ok(Self { disk, name, file, header, size, buffer: Vec::new(), buffer_offset: 0 })
+        let (disk, name) = (Arc::clone(disk), name.into());
+        Ok(Self {
+            disk,
+            name,
+            file,
+            header,
+            size,
+            read_ahead: 1 << 20,
+            buffer: Vec::new(),
+            buffer_offset: 0,
+        })
     }
 
     /// The header of the frame at `offset`, if an undamaged one is there.
@@ -126,16 +143,15 @@ impl<'a, D: Disk> FrameReader<'a, D> {
     }
 
     fn bytes(&mut self, offset: u64, len: u64) -> Result<Option<&[u8]>> {
-        const READ_AHEAD: u64 = 1 << 20;
         if offset.saturating_add(len) > self.size {
             return Ok(None);
         }
         if offset < self.buffer_offset
             || offset + len > self.buffer_offset + self.buffer.len() as u64
         {
-            self.buffer.resize(len.max(READ_AHEAD).min(self.size - offset) as usize, 0);
+            self.buffer.resize(len.max(self.read_ahead).min(self.size - offset) as usize, 0);
             self.buffer_offset = offset;
-            self.file.read_at(offset, &mut self.buffer).context(self.disk, "read", self.name)?;
+            self.file.read_at(offset, &mut self.buffer).context(&self.disk, "read", &self.name)?;
         }
         Ok(Some(&self.buffer[(offset - self.buffer_offset) as usize..][..len as usize]))
     }

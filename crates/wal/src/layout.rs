@@ -1,6 +1,7 @@
 //! The names in a data directory, and operations on them whose errors name the file.
 
 use std::io;
+use std::sync::Arc;
 
 use crate::{Disk, Error, Result};
 
@@ -32,7 +33,7 @@ pub(crate) struct Listing {
 }
 
 impl Listing {
-    pub fn read(disk: &impl Disk) -> Result<Self> {
+    pub fn read(disk: &Arc<dyn Disk>) -> Result<Self> {
         let names = disk.list().context(disk, "list", "")?;
         let numbered = |prefix| {
             let digits = names.iter().filter_map(|name| name.strip_prefix(prefix));
@@ -57,21 +58,26 @@ impl Listing {
 }
 
 pub(crate) trait Context<T> {
-    fn context(self, disk: &impl Disk, action: &'static str, name: &str) -> Result<T>;
+    fn context(self, disk: &Arc<dyn Disk>, action: &'static str, name: &str) -> Result<T>;
 }
 
 impl<T> Context<T> for io::Result<T> {
-    fn context(self, disk: &impl Disk, action: &'static str, name: &str) -> Result<T> {
+    fn context(self, disk: &Arc<dyn Disk>, action: &'static str, name: &str) -> Result<T> {
         self.map_err(|cause| Error::Io { action, path: disk.path(name), cause })
     }
 }
 
 /// Gives a finished file its name, durably.
-pub(crate) fn publish(disk: &impl Disk, from: &str, to: &str) -> Result {
+pub(crate) fn publish(disk: &Arc<dyn Disk>, from: &str, to: &str) -> Result {
     disk.rename(from, to).context(disk, "rename", from)?;
     disk.sync().context(disk, "sync", "")
 }
 
-pub(crate) fn corrupt(disk: &impl Disk, name: &str, offset: u64, reason: impl ToString) -> Error {
+pub(crate) fn corrupt(
+    disk: &Arc<dyn Disk>,
+    name: &str,
+    offset: u64,
+    reason: impl ToString,
+) -> Error {
     Error::Corrupt { path: disk.path(name), offset, reason: reason.to_string() }
 }

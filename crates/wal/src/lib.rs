@@ -17,12 +17,17 @@ mod snapshot;
 
 pub use disk::{Directory, Disk, DiskFile};
 pub use error::{Error, Result};
-pub use log::{Appended, Log};
+pub use log::{Appended, Log, Position};
 pub use recovery::{Recovered, Replay, recover};
-pub use snapshot::Compactor;
+pub use snapshot::{Compactor, SnapshotReader, format_of};
 
-/// The version written into every file.
-pub const FORMAT_VERSION: u32 = 1;
+/// What a directory's payloads are. It is the version in the snapshot's header, so publishing a
+/// snapshot changes it in one step. Logs are framed alike in both, and always say 1.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Format {
+    Standalone = 1,
+    ClusterMember = 2,
+}
 
 #[derive(Debug, Clone, Copy)]
 pub struct Options {

@@ -1,32 +1,49 @@
 //! Appending to the log. After any error the log must be dropped: a failed sync is never retried.
 
+use std::sync::Arc;
+
 use crate::frame::Kind;
-use crate::segment::Segment;
+use crate::segment::{self, Segment};
 use crate::{Disk, Options, Result};
 
-pub struct Log<D: Disk> {
-    disk: D,
+pub struct Log {
+    disk: Arc<dyn Disk>,
     options: Options,
     salts: fastrand::Rng,
-    segment: Segment<D::File>,
+    segment: Segment,
     /// About the size of the latest snapshot and of the log after it.
     stored_bytes: u64,
 }
 
-/// What an append means for the `Compactor`.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+/// Where a record is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Position {
+    pub(crate) segment: u64,
+    pub(crate) offset: u64,
+}
+
+impl Position {
+    /// The record must not have been retired.
+    pub fn read(self, disk: &Arc<dyn Disk>) -> Result<Vec<u8>> {
+        segment::read_record(disk, self)
+    }
+}
+
+/// Where an append went, and what it means for the `Compactor`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Appended {
+    pub position: Position,
     /// A spare may have been used up.
     pub new_segment: bool,
     pub snapshot_due: bool,
 }
 
-impl<D: Disk> Log<D> {
+impl Log {
     pub(crate) fn new(
-        disk: D,
+        disk: Arc<dyn Disk>,
         options: Options,
         salts: fastrand::Rng,
-        segment: Segment<D::File>,
+        segment: Segment,
         stored_bytes: u64,
     ) -> Self {
         Self { disk, options, salts, segment, stored_bytes }
@@ -44,6 +61,7 @@ impl<D: Disk> Log<D> {
             // The marker tells recovery to expect another file, so it follows that file's creation.
             std::mem::replace(&mut self.segment, next).write(&self.disk, Kind::End, &[])?;
         }
+        let position = self.segment.end();
         self.stored_bytes += self.segment.write(&self.disk, Kind::Data, payload)?;
 
         // A snapshot is due once it would halve the files, which keeps the cost of snapshots linear
@@ -54,6 +72,6 @@ impl<D: Disk> Log<D> {
         if snapshot_due {
             self.stored_bytes = live_bytes;
         }
-        Ok(Appended { new_segment, snapshot_due })
+        Ok(Appended { position, new_segment, snapshot_due })
     }
 }

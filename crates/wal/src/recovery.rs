@@ -1,20 +1,22 @@
 //! Opening a directory: the snapshot, then the log after it.
 
+use std::sync::Arc;
+
 use crate::layout::{self, Context, Listing, MARK, SNAPSHOT, corrupt};
 use crate::segment::{self, Segment};
 use crate::snapshot::{self, Coverage};
-use crate::{Compactor, Disk, DiskFile, Error, Log, Options, Result, mark};
+use crate::{Compactor, Disk, DiskFile, Error, Log, Options, Position, Result, mark};
 
 /// Something that was stored, in the order in which to apply it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Replay<'a> {
     SnapshotChunk(&'a [u8]),
-    Record { number: u64, payload: &'a [u8] },
+    Record { number: u64, position: Position, payload: &'a [u8] },
 }
 
-pub struct Recovered<D: Disk> {
-    pub log: Log<D>,
-    pub compactor: Compactor<D>,
+pub struct Recovered {
+    pub log: Log,
+    pub compactor: Compactor,
     /// The number of the last record, or zero in a new directory.
     pub last: u64,
 }
@@ -23,11 +25,11 @@ pub struct Recovered<D: Disk> {
 ///
 /// A torn tail is not cut off here: the next append overwrites it. Until then a crash could bring
 /// it back, so append a record before acting on what was recovered.
-pub fn recover<D: Disk>(
-    disk: D,
+pub fn recover(
+    disk: Arc<dyn Disk>,
     options: Options,
     mut visit: impl FnMut(Replay<'_>) -> std::result::Result<(), String>,
-) -> Result<Recovered<D>> {
+) -> Result<Recovered> {
     let mut salts = fastrand::Rng::with_seed(options.seed);
     // The last process may have died between a rename and the sync after it.
     disk.sync().context(&disk, "sync", "")?;
@@ -72,12 +74,12 @@ pub fn recover<D: Disk>(
 }
 
 /// Returns the last segment, and the size of the log.
-fn replay_log<D: Disk>(
-    disk: &D,
+fn replay_log(
+    disk: &Arc<dyn Disk>,
     live: &[u64],
     coverage: Coverage,
     mut visit: impl FnMut(Replay<'_>) -> std::result::Result<(), String>,
-) -> Result<(Segment<D::File>, u64)> {
+) -> Result<(Segment, u64)> {
     let missing = |first| Error::Missing(disk.path(&layout::segment_name(first)));
     let (Some(&start), Some(&newest)) = (live.first(), live.last()) else {
         return Err(Error::Missing(disk.path("log-*")));
@@ -88,16 +90,17 @@ fn replay_log<D: Disk>(
     // The page cache can show bytes that never reached the disk, and after a failed sync Linux
     // marks them clean. So sync what can be synced, and then believe only the disk.
     let name = layout::segment_name(newest);
-    let settle = |file: D::File| file.sync().and_then(|()| file.drop_cache());
+    let settle = |file: Arc<dyn DiskFile>| file.sync().and_then(|()| file.drop_cache());
     disk.open(&name).and_then(settle).context(disk, "sync", &name)?;
 
     let (mut first, mut log_bytes) = (start, 0);
     let mut successors = live[1..].iter().copied();
     loop {
-        let (segment, ended) = Segment::read(disk, first, |number, payload| match number {
-            _ if number <= coverage.after => Ok(()),
-            _ => visit(Replay::Record { number, payload }),
-        })?;
+        let (segment, ended) =
+            Segment::read(disk, first, |number, position, payload| match number {
+                _ if number <= coverage.after => Ok(()),
+                _ => visit(Replay::Record { number, position, payload }),
+            })?;
         log_bytes += segment.offset;
         match successors.next() {
             Some(next) if next == segment.next => first = next,

@@ -5,10 +5,11 @@
 //! reached the disk: damage followed by a later frame is corruption, and otherwise a torn tail.
 
 use std::io;
+use std::sync::Arc;
 
 use crate::frame::{FileHeader, FrameHeader, FrameReader, HEADER_BYTES, Kind};
 use crate::layout::{self, Context, Listing, corrupt};
-use crate::{Disk, DiskFile, Result};
+use crate::{Disk, DiskFile, Format, Position, Result};
 
 pub(crate) const BLOCK_BYTES: u64 = 4096;
 const MAGIC: [u8; 8] = *b"LEASELOG";
@@ -18,8 +19,8 @@ fn padded(payload_len: u64) -> u64 {
     (HEADER_BYTES as u64 + payload_len).next_multiple_of(BLOCK_BYTES)
 }
 
-pub(crate) struct Segment<F> {
-    file: F,
+pub(crate) struct Segment {
+    file: Arc<dyn DiskFile>,
     name: String,
     header: FileHeader,
     /// Where the next frame goes.
@@ -28,13 +29,14 @@ pub(crate) struct Segment<F> {
     pub next: u64,
 }
 
-impl<F: DiskFile> Segment<F> {
+impl Segment {
     /// Starts a segment in a spare file if there is one, since syncing over written space is quicker.
-    pub fn create(disk: &impl Disk<File = F>, first: u64, salt: u64, size: u64) -> Result<Self> {
+    pub fn create(disk: &Arc<dyn Disk>, first: u64, salt: u64, size: u64) -> Result<Self> {
         let spare = Listing::read(disk)?.spares.first().copied().map(layout::spare_name);
         let draft = spare.as_deref().unwrap_or(layout::UNFINISHED_SEGMENT);
-        let header = FileHeader { magic: MAGIC, salt, number: first, size };
-        let write_header = |file: F| {
+        let header =
+            FileHeader { magic: MAGIC, format: Format::Standalone, salt, number: first, size };
+        let write_header = |file: Arc<dyn DiskFile>| {
             file.resize(size)?;
             file.write_at(0, &[&header.encode(), &ZEROS[HEADER_BYTES..BLOCK_BYTES as usize]])?;
             file.sync().map(|()| file)
@@ -48,13 +50,12 @@ impl<F: DiskFile> Segment<F> {
 
     /// Reads a segment, passing each record to `visit`, and tells whether it has a successor.
     pub fn read(
-        disk: &impl Disk<File = F>,
+        disk: &Arc<dyn Disk>,
         first: u64,
-        mut visit: impl FnMut(u64, &[u8]) -> std::result::Result<(), String>,
+        mut visit: impl FnMut(u64, Position, &[u8]) -> std::result::Result<(), String>,
     ) -> Result<(Self, bool)> {
         let name = layout::segment_name(first);
-        let file = disk.open(&name).context(disk, "open", &name)?;
-        let mut reader = FrameReader::new(disk, &name, file, MAGIC)?;
+        let mut reader = FrameReader::open(disk, &name, MAGIC)?;
         if reader.header.number != first {
             return Err(corrupt(disk, &name, 0, "its header names another file"));
         }
@@ -65,7 +66,8 @@ impl<F: DiskFile> Segment<F> {
             }
             ended = frame.kind == Kind::End;
             if !ended {
-                visit(next, payload).map_err(|reason| corrupt(disk, &name, offset, reason))?;
+                visit(next, Position { segment: first, offset }, payload)
+                    .map_err(|reason| corrupt(disk, &name, offset, reason))?;
                 (offset, next) = (offset + padded(frame.len), next + 1);
             }
         }
@@ -78,6 +80,10 @@ impl<F: DiskFile> Segment<F> {
         Ok((Self { file, name, header, offset, next }, ended))
     }
 
+    pub fn end(&self) -> Position {
+        Position { segment: self.header.number, offset: self.offset }
+    }
+
     /// Whether a record should go to a new segment. The last block is kept for the end marker.
     pub fn is_too_full_for(&self, payload_len: u64) -> bool {
         let is_empty = self.offset == BLOCK_BYTES;
@@ -85,7 +91,7 @@ impl<F: DiskFile> Segment<F> {
     }
 
     /// Writes and syncs one frame, and returns the room that it took.
-    pub fn write(&mut self, disk: &impl Disk, kind: Kind, payload: &[&[u8]]) -> Result<u64> {
+    pub fn write(&mut self, disk: &Arc<dyn Disk>, kind: Kind, payload: &[&[u8]]) -> Result<u64> {
         let frame = FrameHeader::new(self.header.salt, kind, self.next, payload);
         let (header, size) = (frame.encode(self.header.salt), padded(frame.len));
         let padding = &ZEROS[..(size - frame.len) as usize - HEADER_BYTES];
@@ -98,8 +104,17 @@ impl<F: DiskFile> Segment<F> {
     }
 }
 
+/// Reads back one record that was synced.
+pub(crate) fn read_record(disk: &Arc<dyn Disk>, at: Position) -> Result<Vec<u8>> {
+    let name = layout::segment_name(at.segment);
+    let mut reader = FrameReader::open(disk, &name, MAGIC)?;
+    reader.read_ahead = 0;
+    let record = reader.frame_at(at.offset)?.map(|(_, payload)| payload.to_vec());
+    record.ok_or_else(|| corrupt(disk, &name, at.offset, "a record that was synced is damaged"))
+}
+
 /// Makes a spare of `size` zeros, unless there is a spare already.
-pub(crate) fn ensure_spare(disk: &impl Disk, size: u64) -> Result {
+pub(crate) fn ensure_spare(disk: &Arc<dyn Disk>, size: u64) -> Result {
     if !Listing::read(disk)?.spares.is_empty() {
         return Ok(());
     }

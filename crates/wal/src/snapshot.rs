@@ -1,23 +1,25 @@
 //! Writing and reading the snapshot, and retiring the log that it replaces.
 
+use std::sync::Arc;
+
 use crate::frame::{FileHeader, FrameHeader, FrameReader, HEADER_BYTES, Kind};
 use crate::layout::{self, Context, Listing, SNAPSHOT, UNFINISHED_SNAPSHOT, corrupt};
-use crate::{Disk, DiskFile, Options, Result, mark, segment};
+use crate::{Disk, DiskFile, Format, Options, Result, mark, segment};
 
 const MAGIC: [u8; 8] = *b"LEASESNP";
 /// Syncing as the snapshot grows keeps a backlog of writes from delaying the log's own syncs.
 const SYNC_EVERY_BYTES: u64 = 2 << 20;
 
 /// The slow work on a directory, meant for another thread than the `Log`'s.
-pub struct Compactor<D: Disk> {
-    disk: D,
+pub struct Compactor {
+    disk: Arc<dyn Disk>,
     options: Options,
     salts: fastrand::Rng,
-    draft: Option<Draft<D::File>>,
+    draft: Option<Draft>,
 }
 
-struct Draft<F> {
-    file: F,
+struct Draft {
+    file: Arc<dyn DiskFile>,
     salt: u64,
     chunks: u64,
     size: u64,
@@ -34,9 +36,19 @@ pub(crate) struct Coverage {
     pub bytes: u64,
 }
 
-impl<D: Disk> Compactor<D> {
-    pub(crate) fn new(disk: D, options: Options, salts: fastrand::Rng) -> Self {
+impl Compactor {
+    pub(crate) fn new(disk: Arc<dyn Disk>, options: Options, salts: fastrand::Rng) -> Self {
         Self { disk, options, salts, draft: None }
+    }
+
+    /// Another, so that spares and marks need not wait for a snapshot. Only one may write chunks.
+    pub fn fork(&mut self) -> Self {
+        Self::new(Arc::clone(&self.disk), self.options, self.salts.fork())
+    }
+
+    /// Makes the next chunk begin a new snapshot.
+    pub fn discard_chunks(&mut self) {
+        self.draft = None;
     }
 
     /// Adds a chunk, given in parts, to the unfinished snapshot.
@@ -49,17 +61,16 @@ impl<D: Disk> Compactor<D> {
 
     /// Makes the unfinished snapshot the current one. It was begun after record `after`, and
     /// record `through`, the last that it has anything of, must already be in the log.
-    pub fn publish(&mut self, after: u64, through: u64) -> Result {
+    pub fn publish(&mut self, format: Format, after: u64, through: u64) -> Result {
         let Draft { file, salt, size, .. } = self.write_frame(Kind::End, through, &[])?;
-        let header = FileHeader { magic: MAGIC, salt, number: after, size }.encode();
+        let header = FileHeader { magic: MAGIC, format, salt, number: after, size }.encode();
         let finished = file.write_at(0, &[&header]).and_then(|()| file.sync());
         finished.and_then(|()| file.drop_cache()).context(
             &self.disk,
             "write",
             UNFINISHED_SNAPSHOT,
         )?;
-        layout::publish(&self.disk, UNFINISHED_SNAPSHOT, SNAPSHOT)?;
-        self.retire_log(after)
+        layout::publish(&self.disk, UNFINISHED_SNAPSHOT, SNAPSHOT)
     }
 
     /// Notes that the log has reached record `last`, so that recovery will insist on that much.
@@ -72,8 +83,9 @@ impl<D: Disk> Compactor<D> {
         segment::ensure_spare(&self.disk, self.options.segment_bytes)
     }
 
-    /// Keeps enough obsolete segments as spares to last until the next snapshot.
-    pub(crate) fn retire_log(&mut self, after: u64) -> Result {
+    /// Drops the segments with nothing later than record `after`, which a published snapshot must
+    /// cover. It keeps enough as spares to last until the next snapshot.
+    pub fn retire_log(&mut self, after: u64) -> Result {
         let (disk, listing) = (&self.disk, Listing::read(&self.disk)?);
         let wanted = (self.options.min_log_bytes / self.options.segment_bytes + 2) as usize;
         for (kept, &first) in (listing.spares.len()..).zip(listing.split_segments(after).0) {
@@ -89,12 +101,7 @@ impl<D: Disk> Compactor<D> {
         Ok(())
     }
 
-    fn write_frame(
-        &mut self,
-        kind: Kind,
-        number: u64,
-        payload: &[&[u8]],
-    ) -> Result<Draft<D::File>> {
+    fn write_frame(&mut self, kind: Kind, number: u64, payload: &[&[u8]]) -> Result<Draft> {
         let disk = &self.disk;
         let mut draft = match self.draft.take() {
             Some(draft) => draft,
@@ -124,24 +131,60 @@ impl<D: Disk> Compactor<D> {
     }
 }
 
-/// Passes each chunk of the snapshot to `visit`. It was synced whole, so any damage is corruption.
+/// Gives a snapshot's chunks in order, even after another has been published. It was synced whole,
+/// so any damage is corruption.
+#[derive(Clone)]
+pub struct SnapshotReader {
+    frames: FrameReader,
+    chunks: u64,
+    coverage: Coverage,
+}
+
+impl SnapshotReader {
+    pub fn open(disk: &Arc<dyn Disk>) -> Result<Self> {
+        let frames = FrameReader::open(disk, SNAPSHOT, MAGIC)?;
+        let (after, bytes) = (frames.header.number, HEADER_BYTES as u64);
+        Ok(Self { frames, chunks: 0, coverage: Coverage { after, through: 0, bytes } })
+    }
+
+    /// The record after which the snapshot was begun.
+    pub fn after(&self) -> u64 {
+        self.coverage.after
+    }
+
+    pub fn next_chunk(&mut self) -> Result<Option<&[u8]>> {
+        let (disk, offset) = (Arc::clone(&self.frames.disk), self.coverage.bytes);
+        match self.frames.frame_at(offset)? {
+            Some((FrameHeader { kind: Kind::End, number, .. }, _)) => {
+                self.coverage.through = number;
+                Ok(None)
+            }
+            Some((frame, chunk)) if frame.number == self.chunks => {
+                self.coverage.bytes += HEADER_BYTES as u64 + frame.len;
+                self.chunks += 1;
+                Ok(Some(chunk))
+            }
+            _ => Err(corrupt(&disk, SNAPSHOT, offset, "a checksum does not match")),
+        }
+    }
+}
+
+/// A directory with no snapshot, a new one included, is a standalone server's.
+pub fn format_of(disk: &Arc<dyn Disk>) -> Result<Format> {
+    if !Listing::read(disk)?.has(SNAPSHOT) {
+        return Ok(Format::Standalone);
+    }
+    Ok(SnapshotReader::open(disk)?.frames.header.format)
+}
+
 pub(crate) fn read(
-    disk: &impl Disk,
+    disk: &Arc<dyn Disk>,
     mut visit: impl FnMut(&[u8]) -> std::result::Result<(), String>,
 ) -> Result<Coverage> {
-    let file = disk.open(SNAPSHOT).context(disk, "open", SNAPSHOT)?;
-    let mut reader = FrameReader::new(disk, SNAPSHOT, file, MAGIC)?;
-    let (after, mut offset, mut chunks) = (reader.header.number, HEADER_BYTES as u64, 0);
+    let mut reader = SnapshotReader::open(disk)?;
     loop {
-        match reader.frame_at(offset)? {
-            Some((FrameHeader { kind: Kind::End, number: through, .. }, _)) => {
-                return Ok(Coverage { after, through, bytes: offset });
-            }
-            Some((frame, chunk)) if frame.number == chunks => {
-                visit(chunk).map_err(|reason| corrupt(disk, SNAPSHOT, offset, reason))?;
-                (offset, chunks) = (offset + HEADER_BYTES as u64 + frame.len, chunks + 1);
-            }
-            _ => return Err(corrupt(disk, SNAPSHOT, offset, "a checksum does not match")),
-        }
+        let offset = reader.coverage.bytes;
+        let Some(chunk) = reader.next_chunk()? else { return Ok(reader.coverage) };
+        visit(chunk).map_err(|reason| corrupt(disk, SNAPSHOT, offset, reason))?;
     }
 }

@@ -1,7 +1,9 @@
 //! Damage to synced data is refused by name; a torn tail is not damage.
 
+use std::sync::Arc;
+
 use leasehold_wal::fake::FakeDisk;
-use leasehold_wal::{Directory, Disk, Error, Options, Recovered, Replay, Result, recover};
+use leasehold_wal::{Directory, Disk, Error, Format, Options, Recovered, Replay, Result, recover};
 
 const BLOCK: usize = 4096;
 /// Room for a header, six one-block records and an end marker.
@@ -13,10 +15,15 @@ fn segment(first: u64) -> String {
 }
 
 /// Opens the directory, and returns the number of each record that was replayed.
-fn open<D: Disk>(disk: &D) -> Result<(Recovered<D>, Vec<u64>)> {
+fn open(disk: &FakeDisk) -> Result<(Recovered, Vec<u64>)> {
+    open_any(Arc::new(disk.clone()))
+}
+
+fn open_any(disk: Arc<dyn Disk>) -> Result<(Recovered, Vec<u64>)> {
     let mut numbers = Vec::new();
-    let recovered = recover(disk.clone(), OPTIONS, |stored| {
-        if let Replay::Record { number, payload } = stored {
+    let recovered = recover(Arc::clone(&disk), OPTIONS, |stored| {
+        if let Replay::Record { number, position, payload } = stored {
+            assert_eq!(position.read(&disk).unwrap(), payload);
             assert_eq!(payload[0], number as u8);
             numbers.push(number);
         }
@@ -33,7 +40,8 @@ fn populated() -> FakeDisk {
         log.append(number, &[&[number as u8; 1000]], 0).unwrap();
     }
     compactor.write_chunk(&[b"some", b" state"]).unwrap();
-    compactor.publish(8, 10).unwrap();
+    compactor.publish(Format::Standalone, 8, 10).unwrap();
+    compactor.retire_log(8).unwrap();
     disk
 }
 
@@ -95,7 +103,7 @@ fn damage_to_the_end_of_the_log_is_refused_once_the_mark_has_passed_it() {
 #[test]
 fn a_snapshot_is_due_when_the_files_outgrow_the_data_or_the_data_shrinks() {
     let options = Options { min_log_bytes: 16 * BLOCK as u64, ..OPTIONS };
-    let mut log = recover(FakeDisk::new(1), options, |_| Ok(())).unwrap().log;
+    let mut log = recover(Arc::new(FakeDisk::new(1)), options, |_| Ok(())).unwrap().log;
     let mut is_due =
         |number, live: usize| log.append(number, &[b"x"], live as u64).unwrap().snapshot_due;
     assert!(!(1..=200).any(|number| is_due(number, number as usize * BLOCK)), "all of it is live");
@@ -126,11 +134,11 @@ fn a_directory_that_has_lost_its_whole_log_is_not_taken_for_a_new_one() {
 fn a_later_format_is_refused_as_such() {
     let disk = populated();
     disk.damage("snapshot", |bytes| {
-        bytes[32] = 2;
+        bytes[32] = 3;
         let checksum = crc32c::crc32c(&bytes[..36]);
         bytes[36..40].copy_from_slice(&checksum.to_le_bytes());
     });
-    assert!(refusal(&disk).contains("is in format 2"));
+    assert!(refusal(&disk).contains("is in format 3"));
 }
 
 #[test]
@@ -150,10 +158,10 @@ fn a_real_directory_is_locked_and_takes_records_larger_than_a_segment() {
     let path = scratch.path().join("new/data");
     let disk = Directory::open(&path).unwrap();
     assert!(matches!(Directory::open(&path), Err(Error::InUse(_))));
-    let mut log = open(&disk).unwrap().0.log;
+    let mut log = open_any(disk).unwrap().0.log;
     for number in 1..=3 {
         log.append(number, &[&vec![number as u8; 3 << 20]], 0).unwrap();
     }
-    drop((log, disk));
-    assert_eq!(open(&Directory::open(&path).unwrap()).unwrap().1, [1, 2, 3]);
+    drop(log);
+    assert_eq!(open_any(Directory::open(&path).unwrap()).unwrap().1, [1, 2, 3]);
 }

@@ -80,6 +80,11 @@ impl Users {
         self.iter().find(|user| user.is_open()).map(|user| &*user.name)
     }
 
+    /// Whether anyone who connects may do anything.
+    pub fn is_unrestricted(&self) -> bool {
+        self.iter().map(|user| user.line()).eq(Self::default().iter().map(|user| user.line()))
+    }
+
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Arc<User>> {
         self.0.values()
     }

@@ -16,7 +16,7 @@ const MAX_RULES: usize = 10_000;
 #[derive(Clone)]
 pub(crate) struct User {
     pub name: String,
-    is_enabled: bool,
+    pub(crate) is_enabled: bool,
     needs_no_password: bool,
     passwords: Vec<PasswordHash>,
     /// The first is the user's own rules; the rest were given in parentheses.

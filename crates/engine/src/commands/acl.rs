@@ -110,6 +110,7 @@ fn getuser(cx: &mut Call<'_>, args: Args<'_>) -> Result {
 }
 
 fn setuser(cx: &mut Call<'_>, args: Args<'_>) -> Result {
+    check_standalone(cx)?;
     let is_plain = |name: &&str| {
         name.len() <= MAX_NAME_BYTES
             && !name.contains(|c: char| c.is_whitespace() || c.is_control())
@@ -154,6 +155,7 @@ fn setuser(cx: &mut Call<'_>, args: Args<'_>) -> Result {
 }
 
 fn deluser(cx: &mut Call<'_>, args: Args<'_>) -> Result {
+    check_standalone(cx)?;
     if args[2..].contains(&DEFAULT_USER.as_bytes()) {
         return Err(Error::fixed("ERR The 'default' user cannot be removed"));
     }
@@ -227,4 +229,10 @@ fn genpass(cx: &mut Call<'_>, args: Args<'_>) -> Result {
     let digits: String = (0..bits.div_ceil(256)).map(block).collect();
     cx.out.bulk(&digits[..bits.div_ceil(4) as usize]);
     Ok(())
+}
+
+/// Each node checks passwords itself, so a change here would leave a revoked one good elsewhere.
+fn check_standalone(cx: &Call<'_>) -> Result {
+    let advice = "ERR in a cluster, change the acl-file of every node and restart each in turn";
+    cx.host.settings.cluster.as_ref().map_or(Ok(()), |_| Err(Error::fixed(advice)))
 }

@@ -4,6 +4,7 @@ use leasehold_resp::Protocol;
 
 use super::acl::{auth, log_in};
 use super::client::checked_name;
+use super::cluster::is_master;
 use super::prelude::*;
 use crate::call::Flow;
 use crate::session::Preferences;
@@ -27,7 +28,7 @@ pub(super) static FAMILY: Family = Family { group: "connection", category: Some(
     command("quit", -1, quit).flags(HANDSHAKE).flags(&[Flags::IMMEDIATE, Flags::WHILE_SUBSCRIBED])
         .summary("Closes the connection."),
     command("wait", 3, wait).flags(&[Flags::BLOCKING])
-        .summary("Waits for replicas, of which there are none."),
+        .summary("Counts the replicas that every write reaches before its reply."),
     command("waitaof", 4, waitaof).flags(&[Flags::BLOCKING])
         .summary("Confirms that earlier writes are on disk, as every reply already does."),
 ]};
@@ -65,6 +66,7 @@ fn hello(cx: &mut Call<'_>, args: Args<'_>) -> Result {
         ));
     }
 
+    let role = if is_master(cx) { "master" } else { "replica" };
     let session = &mut cx.host.sessions[cx.client];
     if let Some(name) = name {
         session.preferences.name = name;
@@ -79,7 +81,7 @@ fn hello(cx: &mut Call<'_>, args: Args<'_>) -> Result {
     out.integer(protocol as i64);
     out.bulk("id");
     out.integer(session.id as i64);
-    ["mode", "standalone", "role", "master", "modules"].iter().for_each(|text| out.bulk(text));
+    ["mode", "standalone", "role", role, "modules"].iter().for_each(|text| out.bulk(text));
     out.array(0);
     Ok(())
 }
@@ -127,7 +129,8 @@ fn quit(cx: &mut Call<'_>, _: Args<'_>) -> Result {
 /// `WAIT replicas timeout`
 fn wait(cx: &mut Call<'_>, args: Args<'_>) -> Result {
     let (replicas, until) = (integer(args[1])?, timeout(args[2], cx.keys.now)?);
-    reply_after_replicas(cx, replicas, until, |out| out.count(0))
+    let copies = cx.host.directory.copies();
+    reply_after_replicas(cx, replicas, until, |out| out.count(copies))
 }
 
 /// `WAITAOF local replicas timeout`. The gate holds this reply, like any other, for the log.
@@ -139,10 +142,11 @@ fn waitaof(cx: &mut Call<'_>, args: Args<'_>) -> Result {
         let text = "ERR WAITAOF cannot be used when numlocal is set but appendonly is disabled.";
         return Err(Error::fixed(text));
     }
+    let copies = cx.host.directory.copies();
     reply_after_replicas(cx, replicas, until, |out| {
         out.array(2);
         out.integer(durable);
-        out.count(0);
+        out.count(copies);
     })
 }
 
@@ -152,7 +156,8 @@ fn reply_after_replicas(
     until: ServerTime,
     reply: impl FnOnce(&mut leasehold_resp::Writer),
 ) -> Result {
-    if replicas > 0 {
+    // In a cluster a majority has every write already, and waiting for more would add nothing.
+    if replicas > 0 && cx.host.settings.cluster.is_none() {
         cx.block(until, None, reply)
     } else {
         reply(cx.out)

@@ -2,6 +2,7 @@
 
 use std::fmt::{Display, Write as _};
 
+use super::cluster::is_master;
 use super::prelude::*;
 use crate::host::Topic;
 
@@ -50,6 +51,10 @@ pub(super) fn info(cx: &mut Call<'_>, args: Args<'_>) -> Result {
 
 fn server(cx: &Call<'_>, fields: &mut Fields) {
     let identity = &cx.host.settings.identity;
+    let (run_id, process_id, port) = match cx.host.sessions[cx.client].gateway.as_deref() {
+        Some(dialled) => (&dialled.run_id, dialled.process_id, dialled.port),
+        None => (&identity.run_id, identity.process_id, identity.port),
+    };
     let uptime = cx.keys.now.server.millis_since(cx.host.started_at) / 1000;
     fields.add("redis_version", crate::REDIS_VERSION);
     fields.add("server_name", "leasehold");
@@ -57,9 +62,9 @@ fn server(cx: &Call<'_>, fields: &mut Fields) {
     fields.add("redis_mode", "standalone");
     fields.add("os", format_args!("{} {}", std::env::consts::OS, std::env::consts::ARCH));
     fields.add("arch_bits", usize::BITS);
-    fields.add("process_id", identity.process_id);
-    fields.add("run_id", &identity.run_id);
-    fields.add("tcp_port", identity.port);
+    fields.add("process_id", process_id);
+    fields.add("run_id", run_id);
+    fields.add("tcp_port", port);
     fields.add("server_time_usec", cx.keys.now.wall_micros);
     fields.add("uptime_in_seconds", uptime);
     fields.add("uptime_in_days", uptime / 86_400);
@@ -108,10 +113,24 @@ fn stats(cx: &Call<'_>, fields: &mut Fields) {
     fields.add("evicted_clients", counters.evicted_clients);
 }
 
-fn replication(_: &Call<'_>, fields: &mut Fields) {
-    fields.add("role", "master");
-    fields.add("connected_slaves", 0);
-    fields.add("master_repl_offset", 0);
+fn replication(cx: &Call<'_>, fields: &mut Fields) {
+    let (is_master, directory) = (is_master(cx), &cx.host.directory);
+    let master = directory.master();
+    fields.add("role", if is_master { "master" } else { "slave" });
+    if !is_master {
+        fields.add("master_host", master.map_or("?", |master| master.host));
+        fields.add("master_port", master.map_or(0, |master| master.port));
+        fields.add("master_link_status", if directory.is_up() { "up" } else { "down" });
+        fields.add("slave_read_only", 0);
+    }
+    let replicas = directory.replicas().filter(|it| is_master && it.member.is_reachable);
+    fields.add("connected_slaves", replicas.clone().count());
+    for (at, it) in replicas.enumerate() {
+        let (ip, port, offset) = (it.host, it.port, it.member.seq);
+        let line = format!("ip={ip},port={port},state=online,offset={offset},lag=0");
+        fields.add(format_args!("slave{at}"), line);
+    }
+    fields.add("master_repl_offset", master.map_or(0, |master| master.member.seq));
 }
 
 fn keyspace(cx: &Call<'_>, fields: &mut Fields) {

@@ -4,6 +4,7 @@ mod acl;
 mod algebra;
 mod args;
 mod client;
+mod cluster;
 mod config;
 mod connection;
 mod counter;
@@ -61,7 +62,7 @@ mod prelude {
     pub(super) const ADMIN: Flags = Flags::ADMIN;
 }
 
-static FAMILIES: [&Family; 19] = [
+static FAMILIES: [&Family; 20] = [
     &lease::lock::FAMILY,
     &lease::cache::FAMILY,
     &lease::once::FAMILY,
@@ -80,6 +81,7 @@ static FAMILIES: [&Family; 19] = [
     &client::FAMILY,
     &acl::FAMILY,
     &server::FAMILY,
+    &cluster::FAMILY,
     &introspection::FAMILY,
 ];
 

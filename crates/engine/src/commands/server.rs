@@ -1,5 +1,6 @@
 //! Commands about the server as a whole.
 
+use super::cluster::is_master;
 use super::config;
 use super::info::info;
 use super::introspection::help;
@@ -14,7 +15,7 @@ pub(super) static FAMILY: Family = Family { group: "server", category: None, tit
     command("time", 1, time).flags(&[FAST])
         .summary("Returns the wall clock."),
     command("role", 1, role).flags(&[NO_SCRIPT, FAST, Flags::DANGEROUS])
-        .summary("Returns `master`."),
+        .summary("Returns `master`, or `slave` on a node that does not lead."),
     command("shutdown", -1, shutdown).flags(&[ADMIN, NO_SCRIPT, Flags::NO_MULTI])
         .summary("Stops the server cleanly. Nothing is lost, with NOSAVE either."),
     container("config", &[
@@ -48,10 +49,25 @@ fn time(cx: &mut Call<'_>, _: Args<'_>) -> Result {
 }
 
 fn role(cx: &mut Call<'_>, _: Args<'_>) -> Result {
-    cx.out.array(3);
-    cx.out.bulk("master");
-    cx.out.count(0);
-    cx.out.array(0);
+    let (is_master, directory, out) = (is_master(cx), &cx.host.directory, &mut *cx.out);
+    let master = directory.master();
+    let seq = master.map_or(0, |master| master.member.seq as i64);
+    if is_master {
+        out.array(3);
+        out.bulk("master");
+        out.integer(seq);
+        let replicas = directory.replicas().filter(|it| it.member.is_reachable);
+        out.array(replicas.clone().count());
+        replicas
+            .for_each(|it| out.bulks(&[it.host, &it.port.to_string(), &it.member.seq.to_string()]));
+    } else {
+        out.array(5);
+        out.bulk("slave");
+        out.bulk(master.map_or("?", |master| master.host));
+        out.integer(master.map_or(0, |master| master.port));
+        out.bulk(if directory.is_up() { "connected" } else { "connect" });
+        out.integer(seq);
+    }
     Ok(())
 }
 
@@ -68,6 +84,9 @@ fn shutdown(cx: &mut Call<'_>, args: Args<'_>) -> Result {
         || has(b"SAVE") && has(b"NOSAVE")
     {
         return Err(Error::SYNTAX);
+    }
+    if cx.session().gateway.is_some() {
+        return Err(Error::fixed("ERR this connection is relayed to the leader. Use a new one"));
     }
     cx.host.events.push_back(Event::Shutdown);
     cx.flow = Flow::Block;

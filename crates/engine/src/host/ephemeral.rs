@@ -72,6 +72,13 @@ impl Host {
         }
     }
 
+    /// Lets a client's leases run to their deadlines.
+    pub fn forget_ties(&mut self, keys: &mut Keyspace, client: ClientKey) {
+        let OwnTies { names, footprint, .. } = std::mem::take(&mut self.sessions[client].ties);
+        keys.memory.resize(footprint, 0);
+        names.iter().for_each(|name| _ = self.ties.0.remove(name));
+    }
+
     /// Takes a client's list, less the leases that have ended or moved.
     fn still_tied(&mut self, keys: &mut Keyspace, client: ClientKey) -> Vec<Name> {
         let OwnTies { mut names, footprint, .. } = std::mem::take(&mut self.sessions[client].ties);

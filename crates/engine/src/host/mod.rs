@@ -25,11 +25,15 @@ use crate::keyspace::{EventClasses, Keyspace, Notice};
 use crate::limits::{MAX_PUSH_BACKLOG_BYTES, Meter};
 use crate::session::{ClientKey, Sessions};
 use crate::time::ServerTime;
+use crate::topology::Directory;
 use crate::{Counters, Event, Settings};
 
 #[derive(Debug)]
 pub(crate) struct Host {
     pub settings: Settings,
+    /// A cluster's node serves only while it leads.
+    pub is_serving: bool,
+    pub directory: Directory,
     pub users: Users,
     pub sessions: Sessions,
     pub authors: Authors,
@@ -87,6 +91,8 @@ impl<F: Fn(&mut Writer)> Push<F> {
 impl Host {
     pub fn new(settings: Settings) -> Self {
         Self {
+            is_serving: false,
+            directory: Directory::default(),
             users: settings.users.clone(),
             notify: settings.notify,
             script_replies: Writer::with_limit(settings.max_script_memory),

@@ -116,6 +116,8 @@ pub(crate) struct Keyspace {
     sweep: Sweep,
     /// From a snapshot's first step to its last.
     is_snapshotting: bool,
+    /// Other nodes take snapshots of it too, at times that this one does not know.
+    pub is_replicated: bool,
     pub rng: fastrand::Rng,
     /// The effects that no record has taken yet. `None` when nothing is logged.
     pub effects: Option<Vec<u8>>,
@@ -139,6 +141,7 @@ impl Keyspace {
             dbs: Databases(std::array::from_fn(|_| Db::new(hasher.clone()))),
             garbage: Garbage::default(),
             is_snapshotting: false,
+            is_replicated: false,
             notices: Notices::default(),
             sweep: Sweep::default(),
             rng: fastrand::Rng::with_seed(hasher.hash_one("random keys")),
@@ -221,6 +224,24 @@ impl Keyspace {
             self.record(Effect::Flush { db });
             self.history.record_flush(self.now.server, db);
         }
+    }
+
+    /// Drops every key, and the effects that have not been logged.
+    pub(crate) fn clear(&mut self) {
+        DbId::stored().for_each(|db| self.apply(Effect::Flush { db }));
+        self.effects.iter_mut().for_each(Vec::clear);
+        self.garbage = Garbage::default();
+    }
+
+    /// Begins to run commands, on whatever was replayed.
+    pub(crate) fn start(&mut self, now: Now, last_fence: Fence) {
+        (self.now, self.last_fence) = (now, last_fence);
+        // Neither has seen what was replayed, and a pass may have been left halfway.
+        (self.sweep, self.history) = Default::default();
+        for db in self.dbs.0.iter_mut().filter(|db| db.expiring > 0) {
+            db.earliest = ServerTime(0);
+        }
+        self.history.began_with_keys = DbId::stored().any(|db| self.len(db) > 0);
     }
 
     /// Applies logged effects, without logging them again.

@@ -1,6 +1,7 @@
 //! One server process, from its recovery to its death, with its threads stepped by hand.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use fastrand::Rng;
 use leasehold_engine::{ClientKey, Engine};
@@ -17,7 +18,7 @@ pub struct Process {
     pub snapshots: u32,
     /// A planted bug: records count as committed before they are written.
     pub commits_early: bool,
-    store: Recovered<FakeDisk>,
+    store: Recovered,
     in_flight: VecDeque<Append>,
 }
 
@@ -31,7 +32,7 @@ impl Process {
         let options =
             Options { segment_bytes: 32 << 10, min_log_bytes: 48 << 10, seed: rng.u64(..) };
         let mut recovery = Machine::recovery(settings());
-        let store = match storage::recover(disk.clone(), options, &mut recovery) {
+        let store = match storage::recover(Arc::new(disk.clone()), options, &mut recovery) {
             Ok(store) => store,
             Err(Error::Io { .. }) => return Ok(None),
             Err(error) => return Err(error.to_string()),

@@ -1,0 +1,51 @@
+//! Opening a member's data directory.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use leasehold_wal::{Disk, Error, Options, Recovered, Replay, SnapshotReader};
+
+use crate::format::{self, Trailer};
+use crate::journal::Index;
+use crate::snapshots::Stored;
+
+/// A directory that has been read, and that nothing has been written to yet.
+pub struct Store {
+    pub(crate) disk: Arc<dyn Disk>,
+    pub(crate) files: Recovered,
+    pub(crate) index: Index,
+    pub(crate) contents: Contents,
+}
+
+pub(crate) enum Contents {
+    Member(Box<Stored>),
+    /// A standalone server's data is in this many chunks of an unfinished snapshot.
+    Standalone {
+        chunks: u64,
+    },
+}
+
+impl Store {
+    /// Opens a directory in `Format::ClusterMember`.
+    pub fn open(disk: Arc<dyn Disk>, options: Options) -> Result<Self, Error> {
+        let (mut index, mut last_chunk) = (Index::default(), Vec::new());
+        let files = leasehold_wal::recover(Arc::clone(&disk), options, |stored| match stored {
+            Replay::SnapshotChunk(chunk) => {
+                chunk.clone_into(&mut last_chunk);
+                Ok(())
+            }
+            Replay::Record { number, position, payload } => index.replay(number, position, payload),
+        })?;
+        let corrupt = |reason| Error::Corrupt { path: disk.path("snapshot"), offset: 0, reason };
+        let trailer: Trailer = format::decode(&mut Bytes::from(last_chunk)).map_err(corrupt)?;
+        index.finish_replay(trailer.progress.last).map_err(corrupt)?;
+        let stored = Stored { reader: SnapshotReader::open(&disk)?, trailer };
+        Ok(Self { disk, files, index, contents: Contents::Member(stored.into()) })
+    }
+
+    /// Takes over a standalone server's directory, or a new one. The caller has written the data,
+    /// if there is any, as `chunks` chunks. The directory stays as it was until the cluster forms.
+    pub fn adopt(disk: Arc<dyn Disk>, files: Recovered, chunks: u64) -> Self {
+        Self { disk, files, index: Index::default(), contents: Contents::Standalone { chunks } }
+    }
+}
