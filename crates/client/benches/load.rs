@@ -8,6 +8,7 @@ use tokio::task::JoinSet;
 const TASKS: usize = 64;
 const TTL: Duration = Duration::from_secs(10);
 const GUARDS: usize = 100_000;
+const GUARD_TASKS: usize = 1000;
 
 #[derive(Clone)]
 enum Locks {
@@ -47,17 +48,26 @@ async fn cycle(locks: Locks, time: Duration) {
 /// Prints how many guards were lost, and the most of its lease that any used up, in percent.
 async fn hold(client: Client, time: Duration) {
     let mut tasks = JoinSet::new();
-    for number in 0..GUARDS {
-        let lock = client.lock(format!("lock:{number}")).ttl(TTL);
-        tasks.spawn(async move { lock.try_acquire().await.unwrap() });
+    for task in 0..GUARD_TASKS {
+        let client = client.clone();
+        tasks.spawn(async move {
+            let mut guards = Vec::new();
+            for number in (task..GUARDS).step_by(GUARD_TASKS) {
+                let lock = client.lock(format!("lock:{number}")).ttl(TTL);
+                guards.push(lock.try_acquire().await.unwrap());
+            }
+            guards
+        });
     }
-    let (guards, started, mut least_left) = (tasks.join_all().await, Instant::now(), TTL);
+    let guards: Vec<_> = tasks.join_all().await.into_iter().flatten().collect();
+    let (started, mut least_left) = (Instant::now(), TTL);
     while started.elapsed() < TTL + time {
         least_left = guards.iter().map(Guard::remaining).fold(least_left, Duration::min);
-        tokio::time::sleep(Duration::from_millis(50)).await;
+        tokio::time::sleep(Duration::from_millis(200)).await;
     }
-    let releases: JoinSet<_> = guards.into_iter().map(Guard::release).collect();
-    let lost = releases.join_all().await.iter().filter(|release| release.is_err()).count();
+    // A guard has time left only if the server has confirmed each of its renewals.
+    let lost = guards.iter().map(Guard::deadline).filter(Result::is_err).count();
+    guards.into_iter().for_each(|guard| _ = guard.detach());
     println!("{lost} {}", 100.0 * (1.0 - least_left.div_duration_f64(TTL)));
 }
 

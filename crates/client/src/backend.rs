@@ -31,10 +31,16 @@ struct Script {
     hash: String,
 }
 
+/// A script, after the parts that it needs. Redis defines a part's functions anew on each call.
 macro_rules! script {
-    ($file:literal) => {{
-        const SOURCE: &str =
-            concat!(include_str!("scripts/prelude.lua"), include_str!(concat!("scripts/", $file)));
+    ($file:literal) => {
+        script!($file, "numbers", "fence", "layouts")
+    };
+    ($file:literal, $($part:literal),+) => {{
+        const SOURCE: &str = concat!(
+            $(include_str!(concat!("scripts/parts/", $part, ".lua")),)+
+            include_str!(concat!("scripts/", $file))
+        );
         static SCRIPT: LazyLock<Script> = LazyLock::new(|| Script {
             source: SOURCE,
             hash: redis::Script::new(SOURCE).get_hash().into(),
@@ -91,7 +97,7 @@ impl Backend {
         if self != Self::Leasehold {
             let counter = Some(self.fence_counter(terms));
             return match mode {
-                Mode::Exclusive => script!("exclusive.lua").call(counter, terms, ttl),
+                Mode::Exclusive => script!("exclusive.lua", "fence").call(counter, terms, ttl),
                 Mode::Shared => script!("shared.lua").call(counter, terms, (ttl, 0)),
                 Mode::Limit(limit) => script!("shared.lua").call(counter, terms, (ttl, limit)),
             };
@@ -122,7 +128,9 @@ impl Backend {
                 keys.iter().for_each(|key| _ = batch.add_command(native(name, key, terms, ttl)));
                 Request::Batch(batch)
             }
-            _ => script!("settle.lua").call(None, terms, ttl),
+            _ => {
+                script!("settle.lua", "release_first", "numbers", "layouts").call(None, terms, ttl)
+            }
         }
     }
 

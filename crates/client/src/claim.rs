@@ -140,9 +140,15 @@ async fn give_back(lease: Arc<Lease>, line: Option<Line>) {
     if let Err(error) = client.settle(terms, None, limits).await {
         return tracing::warn!(%error, "a lease could not be released, and is left to lapse");
     }
-    let Some(line) = line else { return };
-    // That release may have overtaken the waiting request. One behind it on its own line cannot,
-    // but is not read until the request has been dislodged.
+    if let Some(line) = line {
+        Box::pin(clear_line(&lease, &line)).await;
+    }
+}
+
+/// A release may overtake the waiting request. One behind it on its own line cannot, but is not
+/// read until the request has been dislodged.
+async fn clear_line(lease: &Lease, line: &Line) {
+    let (Lease { client, terms, .. }, limits) = (lease, lease.limits());
     let release = client.backend().settle(terms, None);
     let dislodge = async {
         let mut backoff = Backoff::up_to(MAX_POLL_INTERVAL);

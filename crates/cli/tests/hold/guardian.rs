@@ -76,8 +76,8 @@ fn a_long_job_keeps_a_short_lease_until_its_wrapper_is_killed() {
     assert_eq!(site.run("--wait 2500ms", "true").status(), 75);
     let mut rival = tree.rival(&site);
     assert_eq!(tree.survivors(), 3);
+    assert!(site.call("PTTL key").parse::<u64>().unwrap() <= 2000);
     tree.job.signal(Signal::KILL);
-    assert!(site.call("PTTL key").parse::<i64>().unwrap() <= 2000 || tree.survivors() == 0);
     assert_eq!(rival.status(), 0);
 }
 

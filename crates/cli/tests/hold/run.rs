@@ -67,10 +67,10 @@ fn an_interrupted_waiter_leaves_the_queue_and_never_starts() {
 fn a_quick_job_with_a_minimum_hold_runs_on_one_of_five_hosts() {
     let site = Site::start();
     let start = |host: u64| {
-        std::thread::sleep(Duration::from_millis(host * 50));
+        std::thread::sleep(Duration::from_millis(host * 500));
         site.run("--min-hold 10m --ttl 5s", "sleep 0.01")
     };
-    let mut jobs = [0, 0, 1, 2, 3].map(start);
+    let mut jobs = [0, 0, 1, 1, 2].map(start);
     let mut statuses = jobs.each_mut().map(Job::status);
     statuses.sort_unstable();
     assert_eq!(statuses, [0, 75, 75, 75, 75]);

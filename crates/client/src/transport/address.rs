@@ -1,18 +1,14 @@
 //! Server URLs. No error repeats one, since it may hold a password.
 
 use std::collections::HashMap;
-use std::time::Duration;
 
-use redis::io::tcp::{TcpSettings, socket2::TcpKeepalive};
 use redis::{
     ClientTlsConfig, ConnectionAddr, ConnectionInfo, IntoConnectionInfo, RedisConnectionInfo,
     TlsCertificates,
 };
 
+use super::dial::tcp_settings;
 use crate::{Error, Result};
-
-/// A waiter's connection is silent for long, and must outlast the idle limit of any NAT.
-const KEEPALIVE: Duration = Duration::from_secs(15);
 
 const OPTIONS: &str =
     "master, sentinel_user, sentinel_pass, cacert, cert, key, protocol, db, user and pass";
@@ -42,13 +38,10 @@ impl Address {
              written as %2C",
         )?;
         let mut query: Query = url.query_pairs().into_owned().collect();
-        let tcp = TcpSettings::default()
-            .set_nodelay(true)
-            .set_keepalive(TcpKeepalive::new().with_time(KEEPALIVE));
         let info = url.into_connection_info().map_err(|error| error.to_string())?;
         // Announcing the library would cost each new connection a round trip.
         let login = info.redis_settings().clone().set_skip_set_lib_name();
-        let mut info = info.set_tcp_settings(tcp).set_redis_settings(login);
+        let mut info = info.set_tcp_settings(tcp_settings()).set_redis_settings(login);
 
         if matches!(info.addr(), ConnectionAddr::TcpTls { .. }) {
             // Without a default, rustls panics in a program that links two providers.

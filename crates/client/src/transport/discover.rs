@@ -6,9 +6,10 @@ use std::time::Duration;
 use redis::aio::{ConnectionLike, MultiplexedConnection};
 use redis::cluster::ClusterClient;
 use redis::cluster_async::ClusterConnection;
-use redis::{AsyncConnectionConfig, ConnectionInfo, RedisError, Value, cmd, from_redis_value};
+use redis::{ConnectionInfo, RedisError, Value, cmd, from_redis_value};
 
 use super::address::Address;
+use super::dial::dial;
 use super::request::{Failure, Request};
 use crate::{Backend, Error};
 
@@ -26,16 +27,6 @@ impl Connection {
             Self::Cluster(mut connection) => request.exchange(&mut connection).await?,
         })
     }
-}
-
-/// The caller bounds the time that this and each later request take.
-pub(super) async fn dial(info: &ConnectionInfo) -> Result<MultiplexedConnection, Failure> {
-    let config = AsyncConnectionConfig::new()
-        .set_connection_timeout(None)
-        .set_response_timeout(None)
-        .set_pipeline_buffer_size(1024);
-    let client = redis::Client::open(info.clone())?;
-    Ok(client.get_multiplexed_async_connection_with_config(&config).await?)
 }
 
 pub(super) async fn open(

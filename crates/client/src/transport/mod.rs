@@ -4,6 +4,7 @@
 //! everything behind it, so it gets a [`Line`] of its own.
 
 mod address;
+mod dial;
 mod discover;
 mod request;
 
@@ -94,11 +95,12 @@ impl Transport {
         let mut retries = Retries::new(self, limits);
         loop {
             let (route, mut sent) = (self.route(), None);
-            let attempt = async {
+            // Boxed, to keep the future of every caller small.
+            let attempt = Box::pin(async {
                 let (connection, _) = self.open(&route).await?;
                 let sent = *sent.insert(clock::now());
                 Ok((connection.exchange(request).await?, sent))
-            };
+            });
             match route.watch(attempt, retries.limits).await {
                 Ok((value, sent)) => {
                     route.replies.fetch_add(1, Relaxed);
@@ -107,7 +109,7 @@ impl Transport {
                 Err(failure) => {
                     let is_unanswered = matches!(failure, Failure::Broken(_) | Failure::Silent);
                     retries.may_have_run |= sent.is_some() && is_unanswered;
-                    retries.recover(&route, failure).await?;
+                    Box::pin(retries.recover(&route, failure)).await?;
                 }
             }
         }
@@ -128,9 +130,7 @@ impl Transport {
             let idle = route.idle_lines.lock().unwrap().pop();
             let connection = match idle {
                 Some(connection) => connection,
-                None => {
-                    Connection::Single(discover::dial(&self.addresses[route.index].info).await?)
-                }
+                None => Connection::Single(dial::dial(&self.addresses[route.index].info).await?),
             };
             let (line, sent) = (line.insert(Line { connection, _permit }), clock::now());
             let value = line.connection.exchange(request).await?;
@@ -153,8 +153,9 @@ impl Transport {
         loop {
             sleep(PATIENCE).await;
             let attempt = async { self.open(route).await?.0.exchange(&ping).await };
-            if let Err(Failure::Silent) = route.watch(attempt, limits).await {
-                return self.retire(route);
+            match route.watch(attempt, limits).await {
+                Ok(_) | Err(Failure::Final(_)) => {}
+                Err(_) => return self.retire(route),
             }
         }
     }
@@ -164,10 +165,11 @@ impl Transport {
     }
 
     async fn open<'a>(&self, route: &'a Route) -> Result<&'a (Connection, Backend), Failure> {
-        // Boxed, to keep the future of every request small.
-        let open =
-            || Box::pin(discover::open(&self.addresses[route.index], self.addresses.len() > 1));
-        route.shared.get_or_init(open).await.as_ref().map_err(Failure::clone)
+        if let Some(Ok(opened)) = route.shared.get() {
+            return Ok(opened);
+        }
+        let open = || discover::open(&self.addresses[route.index], self.addresses.len() > 1);
+        Box::pin(route.shared.get_or_init(open)).await.as_ref().map_err(Failure::clone)
     }
 
     fn retire(&self, route: &Arc<Route>) {

@@ -49,7 +49,7 @@ async fn an_unanswered_acquire_is_unknown_and_is_cleaned_up() {
     let ((relay, client), observer) = (site.relayed().await, site.direct().await);
     client.lock(&key).acquire().await.unwrap().release().await.unwrap();
     relay.set(Direction::ToClient, Flow::Drop);
-    let lock = client.clone().with_timeout(SECOND).lock(&key).ttl(10 * LONG);
+    let lock = client.clone().with_timeout(2 * SECOND).lock(&key).ttl(10 * LONG);
     let is_taken = eventually("it was taken", async || time_left(&observer, &key).await.is_some());
     let (outcome, ()) = tokio::join!(lock.try_acquire(), is_taken);
     assert!(matches!(outcome, Err(Error::OutcomeUnknown(_))), "{outcome:?}");

@@ -1,26 +1,4 @@
--- What every script starts with.
--- luacheck: read globals redis, no unused
-
--- The server's time, in milliseconds.
-local function now()
-  local time = redis.call('TIME')
-  return time[1] * 1000 + math.floor(time[2] / 1000)
-end
-
--- Some versions would pass a large number to a command with an exponent.
-local function whole(number)
-  return string.format('%.0f', number)
-end
-
--- A counter that is new, or was lost, starts from the clock in microseconds.
-local function next_fence(counter)
-  local fence = redis.call('INCR', counter)
-  if fence == 1 then
-    fence = now() * 1000
-    redis.call('SET', counter, whole(fence))
-  end
-  return fence
-end
+-- luacheck: read globals redis whole, no unused
 
 -- A shared lock is a sorted set of tokens by deadline, and lasts as long as the last of them.
 -- Its `mode` member has a negative score, so it is never taken for a holder.
