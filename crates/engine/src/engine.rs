@@ -251,10 +251,7 @@ impl Engine {
 
     /// Takes the effects made since the last call.
     pub fn take_effects(&mut self) -> Vec<u8> {
-        const TYPICAL_LIMIT: usize = 1 << 20;
-        let Some(effects) = &mut self.keys.effects else { return Vec::new() };
-        let next = Vec::with_capacity(effects.len().next_power_of_two().min(TYPICAL_LIMIT));
-        std::mem::replace(effects, next)
+        self.keys.take_effects()
     }
 
     /// Appends about `bytes` of a snapshot to `out`, and tells whether it is now complete.

@@ -28,7 +28,7 @@ pub use commands::reference_page;
 pub use effect::UnreadableEffect;
 pub use engine::{Engine, Event};
 pub use error::{Error, Result};
-pub use keyspace::{EventClasses, Fence, SnapshotCursor};
+pub use keyspace::{EventClasses, Fence, Histogram, SnapshotCursor};
 pub use limits::{
     MAX_MEMORY_CAP, MAX_PUSH_BACKLOG_BYTES, MAX_SCRIPT_BYTES, MAX_STRANGER_REQUEST_BYTES, Meter,
     Pace, work,

@@ -52,6 +52,8 @@ pub struct Counters {
     pub bytes_in: u64,
     pub bytes_out: u64,
     pub log_records: u64,
+    /// From sealing a record to hearing that it has committed.
+    pub commit_micros: crate::Histogram,
     pub snapshots: u64,
     pub snapshot_in_progress: bool,
 }

@@ -15,5 +15,5 @@ mod snapshot;
 pub use clock::{BootId, Reading};
 pub use node::replica::{ClusterRequest, Office, Receipt, Relayed};
 pub use node::{Node, Output};
-pub use record::{LogEvent, LogRequest, Record, Seq, Term};
+pub use record::{BackupPoint, LogEvent, LogRequest, Record, Seq, Term};
 pub use recovery::{Recovery, ReplayError, Startup};

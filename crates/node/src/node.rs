@@ -55,6 +55,8 @@ pub struct Node {
     /// The work that the snapshot may still do in this turn.
     snapshot_work: u64,
     cool_down: CoolDown,
+    /// When each record in flight was sealed, and each that has committed since the last turn.
+    sealed_at_micros: VecDeque<u64>,
     stopping: bool,
     /// `None` in a standalone server.
     replica: Option<Box<Replica>>,
@@ -73,6 +75,7 @@ impl Node {
             turn_work: 0,
             snapshot_work: 0,
             cool_down: CoolDown::OVER,
+            sealed_at_micros: VecDeque::new(),
             stopping: false,
             replica: None,
         }
@@ -180,6 +183,10 @@ impl Node {
         }
         self.advance(now());
         let boot_micros = self.clock.anchor().boot_micros;
+        let committed = self.sealed_at_micros.len() - self.gate.in_flight() as usize;
+        for sealed_at in self.sealed_at_micros.drain(..committed) {
+            self.engine.counters().commit_micros.add(boot_micros - sealed_at);
+        }
         if self.engine.is_serving()
             && self.replica.as_ref().is_some_and(|it| it.is_tick_due(boot_micros))
         {
@@ -223,6 +230,7 @@ impl Node {
         self.note_effects();
         if self.micros_to_seal() == Some(0) {
             self.gate.seal();
+            self.sealed_at_micros.push_back(self.clock.anchor().boot_micros);
             if let Some(replica) = &mut self.replica {
                 let has_effects = self.engine.unlogged_bytes() > 0;
                 replica.note_sealed(self.gate.sealed, has_effects, self.clock.anchor().boot_micros);

@@ -37,6 +37,25 @@ pub enum LogEvent {
     SnapshotPublished,
 }
 
+/// The fence counter and the clocks at the end of a backup.
+#[derive(Debug, Clone, Copy)]
+pub struct BackupPoint {
+    pub last_fence: u64,
+    pub server_millis: u64,
+    pub wall_offset: i64,
+}
+
+impl BackupPoint {
+    pub fn raised_to(self, wall_micros: i64) -> Self {
+        Self { last_fence: self.last_fence.max(first_fence(wall_micros).0), ..self }
+    }
+}
+
+/// With no past to go by, the wall clock is the best bound on the fences given out before.
+pub(crate) fn first_fence(wall_micros: i64) -> Fence {
+    Fence(wall_micros.clamp(0, 1 << 52) as u64)
+}
+
 const HEADER_BYTES: usize = 64;
 
 /// The effects of any number of commands, under a header that stands on its own.
@@ -51,6 +70,18 @@ pub struct Record {
 impl Record {
     pub(crate) fn new(header: Header, effects: Vec<u8>) -> Self {
         Self { term: header.term, seq: header.seq, header: header.encode(), effects }
+    }
+
+    /// A piece of a restored directory, whose first record is its only one.
+    pub fn restored(point: BackupPoint, effects: Vec<u8>) -> Self {
+        let BackupPoint { last_fence, server_millis, wall_offset } = point;
+        // No boot has this id, so the time since is taken from the wall clock.
+        let (server_micros, boot) = (server_millis * 1000, BootId::default());
+        let anchor = Anchor { server_micros, boot, boot_micros: 0, wall_offset };
+        Self::new(
+            Header { term: Term(0), seq: Seq(1), last_fence: Fence(last_fence), anchor },
+            effects,
+        )
     }
 
     /// The bytes to store, end to end.

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use leasehold_engine::{Engine, Fence, UnreadableEffect};
+use leasehold_engine::{Engine, UnreadableEffect};
 
 use crate::clock::{BootId, Clock, Reading};
 use crate::gate::Gate;
 use crate::node::Node;
-use crate::record::{Header, Seq, Term};
+use crate::record::{Header, Seq, Term, first_fence};
 
 pub struct Recovery {
     engine: Engine,
@@ -67,8 +67,7 @@ pub(crate) fn resume_from(newest: Option<Header>, engine: &mut Engine, startup: 
     let Startup { boot, now, clock_skew, .. } = startup;
     let anchor = newest.map(|header| header.anchor);
     let clock = Clock::resume(anchor, boot, now, clock_skew.as_micros() as u64);
-    // With no past to go by, the wall clock is the best bound on the fences given out before.
-    let first_fence = Fence(now.wall_micros.clamp(0, 1 << 52) as u64);
-    engine.start(clock.now(), newest.map_or(first_fence, |header| header.last_fence));
+    let last_fence = newest.map_or(first_fence(now.wall_micros), |header| header.last_fence);
+    engine.start(clock.now(), last_fence);
     clock
 }

@@ -1,5 +1,6 @@
 //! A Leasehold server: sockets, clocks, threads and files around a `leasehold_node::Node`.
 
+pub mod backup;
 pub mod cluster;
 mod config;
 mod event_loop;

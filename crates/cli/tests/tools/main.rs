@@ -1,5 +1,6 @@
 //! The commands that stand beside the server, through the real binary.
 
+mod backup;
 mod import;
 mod keygen;
 #[expect(dead_code, reason = "the process tests use the rest")]

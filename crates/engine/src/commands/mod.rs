@@ -3,6 +3,7 @@
 mod acl;
 mod algebra;
 mod args;
+mod backup;
 mod client;
 mod cluster;
 mod config;

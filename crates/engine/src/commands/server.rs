@@ -1,10 +1,10 @@
 //! Commands about the server as a whole.
 
 use super::cluster::is_master;
-use super::config;
 use super::info::info;
 use super::introspection::help;
 use super::prelude::*;
+use super::{backup, config};
 use crate::Event;
 use crate::call::Flow;
 
@@ -26,6 +26,14 @@ pub(super) static FAMILY: Family = Family { group: "server", category: None, tit
         command("config|help", 2, help).flags(&[COSTLY])
             .summary("Lists the subcommands."),
     ]).summary("Reads and changes settings."),
+    container("backup", &[
+        command("backup|begin", 2, backup::begin).flags(&[ADMIN, NO_SCRIPT, Flags::NO_MULTI])
+            .summary("Begins a backup on this connection."),
+        command("backup|next", 2, backup::next).flags(&[ADMIN, NO_SCRIPT, Flags::NO_MULTI, COSTLY])
+            .summary("Returns the next piece."),
+        command("backup|help", 2, help).flags(&[COSTLY])
+            .summary("Lists the subcommands."),
+    ]).summary("Serves `leasehold backup`."),
     command("monitor", 1, monitor).flags(&[ADMIN, NO_SCRIPT])
         .summary("Streams every command that runs."),
     container("slowlog", &[

@@ -210,6 +210,9 @@ impl Host {
         self.sessions[client].unwatch(keys);
         self.end_wait(keys, client);
         self.monitors.remove(&client);
+        if keys.backup_owner() == Some(client) {
+            keys.end_backup();
+        }
         for topic in Topic::ALL {
             for name in self.sessions[client].subscriptions.names(topic) {
                 self.unsubscribe(client, topic, &name);

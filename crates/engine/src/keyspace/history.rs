@@ -165,6 +165,7 @@ impl Ring {
 #[derive(Debug)]
 pub(crate) struct History {
     pub cause: Cause,
+    pub began_at: ServerTime,
     /// Whether there were keys before the first event.
     pub began_with_keys: bool,
     /// For other keys, and for locks.
@@ -174,7 +175,7 @@ pub(crate) struct History {
 impl Default for History {
     fn default() -> Self {
         let rings = [HISTORY_OTHER_EVENTS, HISTORY_LOCK_EVENTS].map(Ring::new);
-        Self { cause: Cause::default(), began_with_keys: false, rings }
+        Self { cause: Cause::default(), began_at: ServerTime(0), began_with_keys: false, rings }
     }
 }
 

@@ -1,6 +1,7 @@
 //! The sixteen databases, and everything that has to follow a change to them.
 
 mod annex;
+mod backup;
 mod contention;
 mod db;
 mod entry;
@@ -20,6 +21,7 @@ mod watch;
 use ahash::RandomState;
 
 pub(crate) use self::annex::{Annex, Digest};
+use self::backup::Backup;
 use self::contention::Contention;
 use self::db::Db;
 pub(crate) use self::entry::{Entry, Mark, Text, Value};
@@ -33,7 +35,7 @@ pub(crate) use self::notice::{KeyEvent, Notice};
 pub(crate) use self::queue::Queue;
 pub(crate) use self::slot::{Holder, Mode, Slot};
 pub use self::snapshot::SnapshotCursor;
-pub(crate) use self::stats::Histogram;
+pub use self::stats::Histogram;
 use self::stats::LockStats;
 pub(crate) use self::store::string_footprint;
 use self::walk::Sweep;
@@ -119,8 +121,10 @@ pub(crate) struct Keyspace {
     /// Other nodes take snapshots of it too, at times that this one does not know.
     pub is_replicated: bool,
     pub rng: fastrand::Rng,
-    /// The effects that no record has taken yet. `None` when nothing is logged.
+    /// The effects that no record has taken yet. `None` when neither a log nor a backup wants them.
     pub effects: Option<Vec<u8>>,
+    is_logged: bool,
+    backup: Option<Box<Backup>>,
     pub last_fence: Fence,
     pub now: Now,
     pub memory: Memory,
@@ -146,6 +150,8 @@ impl Keyspace {
             sweep: Sweep::default(),
             rng: fastrand::Rng::with_seed(hasher.hash_one("random keys")),
             effects: logged.then(Vec::new),
+            is_logged: logged,
+            backup: None,
             last_fence: Fence::default(),
             now: Now::default(),
             memory: Memory::new(memory_cap),
@@ -207,7 +213,7 @@ impl Keyspace {
 
     #[inline]
     pub(crate) fn unlogged_bytes(&self) -> usize {
-        self.effects.as_ref().map_or(0, Vec::len)
+        self.effects.as_ref().filter(|_| self.is_logged).map_or(0, Vec::len)
     }
 
     pub(crate) fn flush(&mut self, db: DbId) {
@@ -236,11 +242,12 @@ impl Keyspace {
     /// Begins to run commands, on whatever was replayed.
     pub(crate) fn start(&mut self, now: Now, last_fence: Fence) {
         (self.now, self.last_fence) = (now, last_fence);
-        // Neither has seen what was replayed, and a pass may have been left halfway.
-        (self.sweep, self.history) = Default::default();
+        // None of these has seen what was replayed, and a pass may have been left halfway.
+        (self.sweep, self.history, self.stats.births) = Default::default();
         for db in self.dbs.0.iter_mut().filter(|db| db.expiring > 0) {
             db.earliest = ServerTime(0);
         }
+        self.history.began_at = now.server;
         self.history.began_with_keys = DbId::stored().any(|db| self.len(db) > 0);
     }
 
@@ -259,13 +266,20 @@ impl Keyspace {
     /// When `maintain` next has something to do.
     pub(crate) fn maintenance_due(&self) -> ServerTime {
         let due = self.sweep_due().min(self.watches.next_alarm().after(1));
-        if self.garbage.is_empty() { due } else { self.now.server }
+        if self.garbage.is_empty() && !self.backup_has_fallen_behind() {
+            due
+        } else {
+            self.now.server
+        }
     }
 
     /// Frees garbage and lapsed keys, doing about `budget` work on each.
     pub(crate) fn maintain(&mut self, budget: u64) {
         _ = (0..budget / garbage::WORK_PER_STEP).all(|_| self.garbage.step());
         self.sweep(budget);
+        if self.backup_has_fallen_behind() {
+            self.end_backup();
+        }
     }
 
     #[inline]

@@ -39,12 +39,18 @@ impl Keyspace {
         bytes: usize,
         out: &mut Vec<u8>,
     ) -> bool {
-        self.is_snapshotting = true;
+        self.is_snapshotting = !self.walk(at, bytes, out);
+        !self.is_snapshotting
+    }
+
+    /// Whether a walk may be under way, here or on another node.
+    pub(super) fn may_be_walked(&self) -> bool {
+        self.is_snapshotting || self.is_replicated || self.backup.is_some()
+    }
+
+    pub(super) fn walk(&self, at: &mut SnapshotCursor, bytes: usize, out: &mut Vec<u8>) -> bool {
         while out.len() < bytes {
-            let Some(db) = DbId::stored().nth(at.db) else {
-                self.is_snapshotting = false;
-                return true;
-            };
+            let Some(db) = DbId::stored().nth(at.db) else { return true };
             if let Some(unfinished) = &mut at.unfinished {
                 if !self.continue_collection(db, unfinished, bytes - out.len(), out) {
                     at.unfinished = None;

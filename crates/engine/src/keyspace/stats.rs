@@ -12,6 +12,7 @@ pub(crate) struct LockStats {
     pub breaks: u64,
     /// Requests that are in a queue now.
     pub waiters: u64,
+    /// In milliseconds, as are holds.
     pub waits: Histogram,
     pub holds: Histogram,
     pub contention: Contention,
@@ -30,22 +31,22 @@ impl LockStats {
     }
 }
 
-/// Durations in milliseconds. Bucket `n` ends at 2^n, and the last has no end.
-#[derive(Debug, Default)]
-pub(crate) struct Histogram {
+/// Bucket `n` ends at 2^n, and the last has no end.
+#[derive(Debug, Clone, Default)]
+pub struct Histogram {
     counts: [u64; Self::BOUNDED + 1],
     pub sum: u64,
 }
 
 impl Histogram {
-    /// The last bound is a little over an hour.
+    /// In milliseconds, the last bound is a little over an hour.
     const BOUNDED: usize = 23;
 
     #[inline]
-    pub fn add(&mut self, millis: u64) {
-        let bucket = u64::BITS - millis.saturating_sub(1).leading_zeros();
+    pub fn add(&mut self, time: u64) {
+        let bucket = u64::BITS - time.saturating_sub(1).leading_zeros();
         self.counts[(bucket as usize).min(Self::BOUNDED)] += 1;
-        self.sum = self.sum.saturating_add(millis);
+        self.sum = self.sum.saturating_add(time);
     }
 
     pub fn count(&self) -> u64 {

@@ -32,7 +32,7 @@ pub(super) fn history(cx: &mut Call<'_>, args: Args<'_>) -> Result {
     let (omitted, shown) = events.split_at(events.len().saturating_sub(count));
     let [others_since, locks_since] = cx.keys.history.horizons();
     write_time(out, "now", Some(now.server), now);
-    write_time(out, "started", Some(cx.host.started_at), now);
+    write_time(out, "started", Some(cx.keys.history.began_at), now);
     write_number(out, "restored", Some(cx.keys.history.began_with_keys.into()));
     write_time(out, "locks_since", locks_since, now);
     write_time(out, "others_since", others_since, now);
@@ -82,10 +82,11 @@ pub(super) fn stats(cx: &mut Call<'_>, args: Args<'_>) -> Result {
         ("breaks", stats.breaks),
         ("waiters", stats.waiters),
     ];
-    out.map(counters.len() + 3);
+    out.map(counters.len() + 4);
     counters.into_iter().for_each(|(name, value)| write_number(out, name, Some(value)));
     write_histogram(out, "wait", &stats.waits);
     write_histogram(out, "hold", &stats.holds);
+    write_histogram(out, "commit", &cx.host.counters.commit_micros);
 
     let (user, mut keys) =
         (&cx.host.sessions[cx.client].user, stats.contention.hottest_first(cx.keys.now.server));

@@ -73,7 +73,7 @@ impl Keyspace {
         let target = self.find(to_db, to_key);
         let (old_type, old) = (target.type_name(), target.standing());
         // A snapshot under way could miss a key that moves, unless the log has all of it.
-        let may_move = left.is_some() && !self.is_snapshotting && !self.is_replicated;
+        let may_move = left.is_some() && !self.may_be_walked();
         let mut source = self.find(db, key);
         let Entry { value, annex, deadline, .. } = source.get().expect("the source exists");
         match value {
