@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
@@ -19,9 +19,8 @@ impl Remote {
     /// Connects to the first address that answers. No error repeats a password.
     pub fn connect(&self) -> Result<redis::Connection> {
         let mut failure = anyhow!("the URL is empty");
-        for url in self.url.split(',').map(str::trim).filter(|url| !url.is_empty()) {
-            let client = redis::Client::open(url)
-                .context("expected a URL such as redis://:password@host:6379")?;
+        for address in leasehold_client::direct_addresses(&self.url)? {
+            let client = redis::Client::open(address)?;
             match client.get_connection_with_timeout(CONNECT_TIMEOUT) {
                 Ok(connection) => {
                     connection.set_read_timeout(Some(REPLY_TIMEOUT))?;

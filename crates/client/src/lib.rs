@@ -46,6 +46,8 @@ pub use guard::Guard;
 pub use inspect::{Holder, LockInfo};
 pub use lock::Lock;
 pub use once::{Once, Outcome};
+#[doc(hidden)]
+pub use transport::direct_addresses;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/client.md")]

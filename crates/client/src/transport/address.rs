@@ -22,6 +22,16 @@ pub(super) struct Address {
 
 type Query = HashMap<String, String>;
 
+/// For the `leasehold` commands that speak to a server directly, so that they read the same URLs.
+#[doc(hidden)]
+pub fn direct_addresses(urls: &str) -> Result<Vec<ConnectionInfo>> {
+    let direct = |address: Address| match address.sentinel {
+        None => Ok(address.info),
+        Some(_) => Err(Error::BadArgument("give the primary's own URL, not a Sentinel's".into())),
+    };
+    Address::parse_list(urls)?.into_iter().map(direct).collect()
+}
+
 impl Address {
     pub fn parse_list(urls: &str) -> Result<Vec<Self>> {
         let urls = urls.split(',').map(str::trim).filter(|url| !url.is_empty());

@@ -18,6 +18,7 @@ use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
 use tokio::time::{sleep, timeout};
 
 use self::address::Address;
+pub use self::address::direct_addresses;
 use self::discover::Connection;
 use self::request::Failure;
 pub(crate) use self::request::Request;
