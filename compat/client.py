@@ -75,7 +75,10 @@ def on_sentinel() -> Iterator[Check]:
         url = urls(sentinels, login, "?master=main")
         yield from conformance("Sentinel", url, "RedisSentinel")
         yield "a wrong name", exits_with(2, "no primary named", urls(sentinels, "", "?master=x"))
-        yield "the only group is found without its name", exits_with(77, "needs a password", urls(sentinels))
+        yield (
+            "the only group is found without its name",
+            exits_with(77, "needs a password", urls(sentinels)),
+        )
         yield "unrelated servers", exits_with(2, "standalone", urls([primary, replica], login))
 
         def fail_over() -> None:

@@ -4,7 +4,17 @@ import argparse
 import sys
 from collections.abc import Callable, Iterator
 
-from compat import client, differential, libraries, recipes, wire
+from compat import (
+    client,
+    diagnosis,
+    differential,
+    failover,
+    importing,
+    keygen,
+    libraries,
+    recipes,
+    wire,
+)
 
 # A suite yields each check's name, and what went wrong or None.
 SUITES: dict[str, Callable[[argparse.Namespace], Iterator[tuple[str, str | None]]]] = {
@@ -13,6 +23,10 @@ SUITES: dict[str, Callable[[argparse.Namespace], Iterator[tuple[str, str | None]
     "recipes": lambda _: recipes.check(),
     "libraries": lambda _: libraries.check(),
     "client": lambda _: client.check(),
+    "failover": lambda _: failover.check(),
+    "diagnosis": lambda _: diagnosis.check(),
+    "importing": lambda _: importing.check(),
+    "keygen": lambda _: keygen.check(),
 }
 
 

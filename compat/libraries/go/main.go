@@ -17,6 +17,9 @@ var libraries = map[string]func(s server, name string, l lease) (lock, error){
 }
 
 func main() {
+	if len(os.Args) > 1 && os.Args[1] == "failover" {
+		failover()
+	}
 	s, err := serverFromEnvironment()
 	if err != nil {
 		log.Fatal(err)
