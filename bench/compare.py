@@ -1,6 +1,7 @@
 """Runs each workload on Leasehold and on what it is compared with, and prints medians and ratios.
 
 Every run gets a fresh server, pinned with all its threads to one core; the load has another.
+In the cluster rows, the nodes and the load share both.
 The exit status is 1 if a target is missed.
 """
 
@@ -16,7 +17,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from bench import handover, library, queues, redisson
+from bench import cluster, handover, library, queues, redisson
 from bench.trial import LOAD_CORE, PINNED, Row, Table, Trial
 from compat import servers, tools
 from compat.libraries import certificates
@@ -166,6 +167,7 @@ TABLES = (
     handover.TABLE,
     queues.TABLE,
     *library.TABLES,
+    *cluster.TABLES,
 )
 
 

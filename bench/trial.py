@@ -13,15 +13,22 @@ PINNED = ("taskset", "-c", str(SERVER_CORE))
 class Row:
     title: str
     # A ratio to the best of the other sides or, for `is_ceiling`, a figure not to exceed.
-    target: float
+    # A row with none is only for reference.
+    target: float | None
     lower_is_better: bool = False
     is_ceiling: bool = False
+    # Makes one figure of the rounds'.
+    summary: Callable[[list[float]], float] = statistics.median
 
     def report(self, ours: float, *others: float) -> bool:
         """Prints the row, and tells whether it met its target."""
         gain, base = (min(others), ours) if self.lower_is_better else (ours, max(others))
-        met = ours <= self.target if self.is_ceiling else gain >= self.target * base
-        target = f"{self.target:g} or less" if self.is_ceiling else f"{self.target:g}x"
+        if self.target is None:
+            met, target = True, "-"
+        elif self.is_ceiling:
+            met, target = ours <= self.target, f"{self.target:g} or less"
+        else:
+            met, target = gain >= self.target * base, f"{self.target:g}x"
         figures = [f"{figure:,.0f}" for figure in (ours, *others)]
         ratio = f"{gain / base:.2f}x" if gain and base else "-"
         cells = [self.title, *figures, ratio, target if met else f"{target}, MISSED"]
@@ -70,7 +77,7 @@ class Table:
             for side in sides[first:] + sides[:first]:
                 runs[side].append(trial.measure(side, seconds))
         met = [
-            row.report(*(statistics.median(run[at] for run in runs[side]) for side in sides))
+            row.report(*(row.summary([run[at] for run in runs[side]]) for side in sides))
             for at, row in enumerate(trial.rows)
         ]
         return all(met)
