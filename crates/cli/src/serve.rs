@@ -25,7 +25,9 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<()> {
     let from_file = arguments.config.as_deref().map(Settings::from_file).transpose()?;
-    let config = arguments.settings.into_config(from_file.unwrap_or_default())?;
+    let from_file = from_file.unwrap_or_default();
+    let http_hosts = arguments.settings.http_hosts(&from_file)?;
+    let config = arguments.settings.into_config(from_file)?;
 
     // Lines are dropped if nobody reads them, rather than holding up the server.
     let (log, _flush_at_exit) =
@@ -36,8 +38,9 @@ pub fn run(arguments: Arguments) -> Result<()> {
     tracing_subscriber::fmt().with_writer(log).with_target(false).finish().with(filter).init();
     // The last two are caught only to be ignored. A file size limit then gives a write error.
     let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP, SIGXFSZ])?;
-    let server = Server::start(config)?;
-    for address in server.addresses() {
+    let mut server = Server::start(config)?;
+    let url = server.take_http().map(|port| leasehold_dashboard::spawn(port, http_hosts));
+    for address in server.addresses().iter().chain(&url.transpose()?) {
         // Nobody may be reading, and that is no reason to stop serving.
         _ = writeln!(std::io::stdout(), "listening on {address}");
     }

@@ -44,6 +44,14 @@ pub struct Settings {
     /// The keyspace notifications to publish, in Redis's letters, such as Ex [default: none]
     #[arg(long, env = "LEASEHOLD_NOTIFY_KEYSPACE_EVENTS", value_name = "LETTERS")]
     notify_keyspace_events: Option<String>,
+    /// Serve the dashboard, /metrics and health checks here, such as 127.0.0.1:9379
+    #[arg(long, env = "LEASEHOLD_HTTP", value_name = "[HOST:]PORT")]
+    #[serde(deserialize_with = "address_or_port")]
+    http: Option<String>,
+    /// The names that --http may be reached by, besides localhost and its own, separated by commas
+    #[arg(long, env = "LEASEHOLD_HTTP_HOSTS", value_name = "NAMES")]
+    #[serde(deserialize_with = "one_or_many")]
+    http_hosts: Option<String>,
 
     /// The default user's password. Other users of this host can see a flag, but not a variable
     #[arg(long, env = "LEASEHOLD_PASSWORD", hide_env_values = true, allow_hyphen_values = true, help_heading = ACCESS)]
@@ -117,7 +125,41 @@ fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Stri
     }))
 }
 
+fn address_or_port<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "expected a port, or an address such as \"127.0.0.1:9379\"")]
+    enum Place {
+        Address(String),
+        Port(u16),
+    }
+    Ok(Some(match Place::deserialize(deserializer)? {
+        Place::Address(address) => address,
+        Place::Port(port) => port.to_string(),
+    }))
+}
+
+fn split_list(list: &str) -> Vec<String> {
+    list.split([',', ' ']).filter(|it| !it.is_empty()).map(String::from).collect()
+}
+
 impl Settings {
+    /// The names that the HTTP port answers to, apart from its own.
+    pub fn http_hosts(&self, file: &Self) -> Result<Vec<String>> {
+        let names =
+            split_list(self.http_hosts.as_ref().or(file.http_hosts.as_ref()).map_or("", |it| it));
+        ensure!(
+            names.is_empty() || self.http.is_some() || file.http.is_some(),
+            "http-hosts needs http"
+        );
+        for name in &names {
+            ensure!(
+                name.chars().all(|it| it.is_ascii_alphanumeric() || "-._".contains(it)),
+                "http-hosts has {name:?}. Give names such as locks.example.com, with no scheme, port or wildcard"
+            );
+        }
+        Ok(names)
+    }
+
     pub fn from_file(path: &Path) -> Result<Self> {
         let text = read_text(path, "the config file")?;
         let parsed = toml::from_str(&text).map_err(|error| {
@@ -192,16 +234,14 @@ impl Settings {
             (None, None) if client_ca.is_none() => None,
             _ => bail!("TLS needs both tls-cert and tls-key"),
         };
-        let addresses = |bind: String| {
-            bind.split([',', ' ']).filter(|it| !it.is_empty()).map(String::from).collect()
-        };
         let events =
             self.notify_keyspace_events.or(file.notify_keyspace_events).unwrap_or_default();
         let in_memory = self.memory.or(file.memory) == Some(true);
         Ok(Config {
-            bind: self.bind.or(file.bind).map_or(defaults.bind, addresses),
+            bind: self.bind.or(file.bind).map_or(defaults.bind, |bind| split_list(&bind)),
             port: self.port.or(file.port).unwrap_or(defaults.port),
             unix_socket: path(self.unix_socket, file.unix_socket)?,
+            http: self.http.or(file.http),
             tls,
             tls_port: self.tls_port.or(file.tls_port),
             password,

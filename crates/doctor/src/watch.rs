@@ -4,7 +4,7 @@ use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::Duration;
 
-use redis::{Connection, ConnectionLike, RedisResult};
+use redis::{Connection, ConnectionLike, RedisResult, Value};
 
 use crate::{Doctor, Report};
 
@@ -23,19 +23,30 @@ struct Shared {
 
 impl Watch {
     /// Turns `connection` into a monitor. Every command that runs after this returns is seen.
-    pub fn start(mut connection: Connection) -> RedisResult<Self> {
+    pub fn start(connection: Connection) -> RedisResult<Self> {
+        Self::start_on(connection, |mut connection| {
+            connection.set_read_timeout(None)?;
+            Ok(std::iter::repeat_with(move || connection.recv_response()))
+        })
+    }
+
+    /// The same for any kind of connection. `into_feed` gives the replies that follow MONITOR's.
+    pub fn start_on<C: ConnectionLike, F: Iterator<Item = RedisResult<Value>> + Send + 'static>(
+        mut connection: C,
+        into_feed: impl FnOnce(C) -> RedisResult<F>,
+    ) -> RedisResult<Self> {
         let mut doctor = Doctor::default();
         // Names are a nicety, which a user may not be allowed.
         let clients = redis::cmd("CLIENT").arg("LIST").query::<String>(&mut connection);
         doctor.learn_names(&clients.unwrap_or_default());
         redis::cmd("MONITOR").exec(&mut connection)?;
-        connection.set_read_timeout(None)?;
+        let feed = into_feed(connection)?;
 
         let nonce = std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), ());
         let marker = format!("leasehold-doctor-{nonce:x}");
         let shared = Arc::new(Shared { doctor: doctor.into(), failure: None.into(), marker });
         let (weak, (seen, markers)) = (Arc::downgrade(&shared), sync_channel(1));
-        std::thread::spawn(move || follow(connection, &weak, &seen));
+        std::thread::spawn(move || follow(feed, &weak, &seen));
         Ok(Self { shared, markers: markers.into() })
     }
 
@@ -58,10 +69,13 @@ impl Watch {
     }
 }
 
-fn follow(mut connection: Connection, shared: &Weak<Shared>, seen: &SyncSender<()>) {
-    loop {
-        let line =
-            connection.recv_response().and_then(|it| Ok(redis::from_redis_value::<String>(it)?));
+fn follow(
+    feed: impl Iterator<Item = RedisResult<Value>>,
+    shared: &Weak<Shared>,
+    seen: &SyncSender<()>,
+) {
+    for reply in feed {
+        let line = reply.and_then(|it| Ok(redis::from_redis_value::<String>(it)?));
         let Some(shared) = shared.upgrade() else { return };
         match line {
             Ok(line) => {

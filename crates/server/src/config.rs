@@ -1,12 +1,13 @@
 //! A server's settings, and the defaults that depend on the machine.
 
+use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use leasehold_engine::{ClusterSettings, EventClasses, Identity, MAX_MEMORY_CAP, Settings, Users};
 
-use crate::{ClusterConfig, TlsFiles, machine};
+use crate::{ClusterConfig, HttpPort, TlsFiles, machine};
 
 const MIB: u64 = 1 << 20;
 
@@ -34,6 +35,8 @@ pub struct Config {
     /// Zero picks a free port.
     pub port: u16,
     pub unix_socket: Option<PathBuf>,
+    /// Where to bind an [`HttpPort`]: `host:port`, or a port on loopback.
+    pub http: Option<String>,
     /// Makes `port` speak TLS, unless there is a `tls_port` for that.
     pub tls: Option<TlsFiles>,
     pub tls_port: Option<u16>,
@@ -63,6 +66,7 @@ impl Default for Config {
             bind: vec!["127.0.0.1".into()],
             port: 6379,
             unix_socket: None,
+            http: None,
             tls: None,
             tls_port: None,
             password: None,
@@ -80,12 +84,51 @@ impl Default for Config {
 }
 
 impl Config {
-    pub(crate) fn users(&self) -> Result<Users> {
+    /// `own_user` is a line in the ACL file's syntax, for a user that the server itself needs.
+    pub(crate) fn users(&self, own_user: Option<&str>) -> Result<Users> {
         let password = self.password.as_ref().map(|password| &*password.0);
         ensure!(password != Some(""), "the password is empty. Give one, or leave the setting out");
-        let Some(path) = &self.acl_file else { return Ok(Users::new(password, None)?) };
-        let users = Users::new(password, Some(&read_text(path, "acl-file")?));
+        let Some(path) = &self.acl_file else {
+            // Any ACL text at all would switch an open default user off.
+            let open = if password.is_none() { "user default on nopass ~* &* +@all" } else { "" };
+            let text = own_user.map(|line| format!("{open}\n{line}"));
+            return Ok(Users::new(password, text.as_deref())?);
+        };
+        let text = format!("{}\n{}", read_text(path, "acl-file")?, own_user.unwrap_or_default());
+        let users = Users::new(password, Some(&text));
         users.with_context(|| format!("fix the ACL file {}", path.display()))
+    }
+
+    pub(crate) fn certifies_clients(&self) -> bool {
+        self.tls.as_ref().is_some_and(|tls| tls.client_ca.is_some())
+    }
+
+    /// Refuses a host where strangers could log in. `is_certified` says that no client gets in
+    /// there without a certificate.
+    pub(crate) fn check_exposure(
+        &self,
+        host: IpAddr,
+        users: &Users,
+        is_certified: bool,
+        harm: &str,
+    ) -> Result<()> {
+        let Some(user) = users.passwordless() else { return Ok(()) };
+        ensure!(
+            host.to_canonical().is_loopback() || is_certified || self.allow_anonymous,
+            "refusing to listen on {host}: the user `{user}` has no password, so anyone who can reach it \
+             could {harm}. Set one with --password-file, LEASEHOLD_PASSWORD or --acl-file. \
+             If the network is trusted, pass --allow-anonymous"
+        );
+        Ok(())
+    }
+
+    /// Sets aside the HTTP port's descriptors, so that its clients cannot take the log's.
+    fn clients_allowed(&self) -> Result<usize> {
+        let http = if self.http.is_some() { HttpPort::DESCRIPTORS } else { 0 };
+        let wanted = self.max_clients.saturating_add(http);
+        let allowed = machine::connections_allowed(wanted, self.cluster.is_some())?;
+        ensure!(allowed > http, "too few files may be open for --http. Raise `ulimit -n`");
+        Ok(allowed - http)
     }
 
     /// Checks the limits and fills in their defaults. `port` is the one that was bound.
@@ -126,7 +169,7 @@ impl Config {
             max_script_memory: (allowed / 16).clamp(8 * MIB, 256 * MIB) as usize,
             // The effects of the largest transaction that a client can queue must fit.
             max_record_bytes: (max_client_memory + 16 * MIB) as usize,
-            max_clients: machine::connections_allowed(self.max_clients, self.cluster.is_some())?,
+            max_clients: self.clients_allowed()?,
             cluster: self
                 .cluster
                 .as_ref()

@@ -6,6 +6,7 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::mpsc::Receiver;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
@@ -22,6 +23,8 @@ const BACKLOG: i32 = 4096;
 pub(crate) enum Listener {
     Tcp(TcpListener, SocketAddr, Option<Arc<ServerConfig>>),
     Unix(UnixListener, PathBuf),
+    /// The far side of a [`Door`](crate::Door). A byte arrives for each socket that is queued.
+    Private(UnixStream, Receiver<UnixStream>),
 }
 
 /// A connection that never blocks.
@@ -110,6 +113,7 @@ impl Listener {
         match self {
             Self::Tcp(listener, ..) => listener,
             Self::Unix(listener, _) => listener,
+            Self::Private(bell, _) => bell,
         }
     }
 
@@ -125,12 +129,18 @@ impl Listener {
                     None => (Box::new(Plain(stream)), peer),
                 }
             }
-            Self::Unix(listener, path) => {
-                let address = format!("{}:0", path.display());
-                let peer = Peer { local_address: address.clone(), address, is_unix: true };
-                (Box::new(Plain(listener.accept()?.0)), peer)
+            Self::Unix(listener, _) => (Box::new(Plain(listener.accept()?.0)), self.unix_peer()),
+            Self::Private(bell, queue) => {
+                let has_rung = (&*bell).read(&mut [0])? > 0;
+                let stream = has_rung.then(|| queue.try_recv().ok()).flatten();
+                (Box::new(Plain(stream.ok_or(ErrorKind::WouldBlock)?)), self.unix_peer())
             }
         })
+    }
+
+    fn unix_peer(&self) -> Peer {
+        let address = format!("{self}:0");
+        Peer { local_address: address.clone(), address, is_unix: true }
     }
 }
 
@@ -140,6 +150,7 @@ impl std::fmt::Display for Listener {
             Self::Tcp(_, address, None) => address.fmt(formatter),
             Self::Tcp(_, address, Some(_)) => write!(formatter, "{address} (TLS)"),
             Self::Unix(_, path) => path.display().fmt(formatter),
+            Self::Private(..) => "http".fmt(formatter),
         }
     }
 }

@@ -18,7 +18,7 @@ use crate::cluster::{PeerPort, RaftThread, joint};
 use crate::event_loop::{Backend, EventLoop, WAKER};
 use crate::listener::{self, Listener};
 use crate::storage::{self, Threads};
-use crate::{Config, TlsFiles, machine};
+use crate::{Config, HttpPort, TlsFiles, machine};
 
 /// Luau's compiler and our reply writer recurse, each up to a fixed depth.
 const STACK_BYTES: usize = 32 << 20;
@@ -26,6 +26,7 @@ const STACK_BYTES: usize = 32 << 20;
 /// A running server.
 pub struct Server {
     addresses: Vec<String>,
+    http: Option<HttpPort>,
     stopper: Stopper,
     thread: JoinHandle<Result<()>>,
 }
@@ -48,10 +49,15 @@ impl Server {
     /// Binds, recovers, and returns once the server is answering. A client that connects during
     /// recovery waits for its first reply.
     pub fn start(config: Config) -> Result<Self> {
-        let users = config.users()?;
-        let (listeners, address) = listen(&config, &users)?;
+        let mut users = config.users(None)?;
+        let (mut listeners, address) = listen(&config, &users)?;
         let peering = open_peer_port(&config, &users, address)?;
         let addresses = listeners.iter().map(Listener::to_string).collect();
+        let (http, door) = HttpPort::bind(&config, &users)?.unzip();
+        listeners.extend(door);
+        if let Some(line) = http.as_ref().and_then(HttpPort::readiness_user) {
+            users = config.users(Some(&line))?;
+        }
         let settings = config.engine_settings(address.port(), users)?;
         let poll = Poll::new()?;
         let waker = Arc::new(Waker::new(poll.registry(), WAKER)?);
@@ -71,7 +77,7 @@ impl Server {
         };
         let thread =
             std::thread::Builder::new().name("loop".into()).stack_size(STACK_BYTES).spawn(serve)?;
-        let server = Self { addresses, stopper, thread };
+        let server = Self { addresses, http, stopper, thread };
         match is_ready.recv() {
             Ok(()) => Ok(server),
             Err(_) => Err(server.wait().expect_err("it stopped before it was ready")),
@@ -81,6 +87,11 @@ impl Server {
     /// Each `address:port` that it listens on, and then its Unix socket.
     pub fn addresses(&self) -> &[String] {
         &self.addresses
+    }
+
+    /// The port that `Config::http` asked for, for the caller to serve.
+    pub fn take_http(&mut self) -> Option<HttpPort> {
+        self.http.take()
     }
 
     pub fn stopper(&self) -> Stopper {
@@ -103,16 +114,9 @@ fn listen(config: &Config, users: &Users) -> Result<(Vec<Listener>, SocketAddr)>
         Some(tls_port) => vec![(config.port, None), (tls_port, tls)],
         None => vec![(config.port, tls)],
     };
-    if let (Some(host), Some(user)) =
-        (hosts.iter().find(|host| !host.to_canonical().is_loopback()), users.passwordless())
-    {
-        let certifies_clients = config.tls.as_ref().is_some_and(|tls| tls.client_ca.is_some());
-        ensure!(
-            config.allow_anonymous || (certifies_clients && config.tls_port.is_none()),
-            "refusing to listen on {host}: the user `{user}` has no password, so anyone who can reach it \
-             could take or break any lock. Set one with --password-file, LEASEHOLD_PASSWORD or --acl-file. \
-             If the network is trusted, pass --allow-anonymous"
-        );
+    let is_certified = config.certifies_clients() && config.tls_port.is_none();
+    for host in &hosts {
+        config.check_exposure(*host, users, is_certified, "take or break any lock")?;
     }
 
     let (mut listeners, mut bound) = (Vec::new(), Vec::new());
@@ -136,8 +140,7 @@ type Peering = (leasehold_cluster::Config, PeerPort);
 fn open_peer_port(config: &Config, users: &Users, clients: SocketAddr) -> Result<Option<Peering>> {
     let Some(cluster) = &config.cluster else { return Ok(None) };
     let port = PeerPort::bind(cluster, config.tls.as_ref())?;
-    let certifies_clients = config.tls.as_ref().is_some_and(|tls| tls.client_ca.is_some());
-    let is_guarded = certifies_clients || !users.is_unrestricted();
+    let is_guarded = config.certifies_clients() || !users.is_unrestricted();
     Ok(Some((cluster.member(clients, port.address.ip(), is_guarded)?, port)))
 }
 

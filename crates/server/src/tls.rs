@@ -10,7 +10,7 @@ use mio::net::TcpStream;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::server::WebPkiClientVerifier;
+use rustls::server::{ClientCertVerifierBuilder, WebPkiClientVerifier};
 use rustls::{ClientConfig, Connection, RootCertStore, ServerConfig, ServerConnection};
 
 use crate::listener::Stream;
@@ -27,8 +27,17 @@ pub struct TlsFiles {
 
 impl TlsFiles {
     pub(crate) fn load(&self) -> Result<Arc<ServerConfig>> {
-        let roots = self.client_ca.as_deref().map(|path| roots(path, "tls-client-ca"));
-        Ok(self.server(roots.transpose()?)?.into())
+        Ok(self.server(self.client_verifier()?)?.into())
+    }
+
+    /// A certificate that is shown must be good, but the caller has to ask whether one was.
+    pub(crate) fn load_with_optional_certificates(&self) -> Result<Arc<ServerConfig>> {
+        let verifier = self.client_verifier()?.map(|it| it.allow_unauthenticated());
+        Ok(self.server(verifier)?.into())
+    }
+
+    fn client_verifier(&self) -> Result<Option<ClientCertVerifierBuilder>> {
+        self.client_ca.as_deref().map(|path| roots(path, "tls-client-ca").map(verifier)).transpose()
     }
 
     /// Both ends of a peer link show this certificate, and need the other's to be signed by `ca`.
@@ -37,7 +46,7 @@ impl TlsFiles {
         ca: &Path,
     ) -> Result<(Arc<ServerConfig>, Arc<ClientConfig>)> {
         let roots = roots(ca, "cluster-tls-ca")?;
-        let server = self.server(Some(Arc::clone(&roots)))?;
+        let server = self.server(Some(verifier(Arc::clone(&roots))))?;
         let client = ClientConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()?
             .with_root_certificates(roots)
@@ -45,14 +54,12 @@ impl TlsFiles {
         Ok((server.into(), client.into()))
     }
 
-    fn server(&self, client_roots: Option<Arc<RootCertStore>>) -> Result<ServerConfig> {
+    fn server(&self, clients: Option<ClientCertVerifierBuilder>) -> Result<ServerConfig> {
         let builder = ServerConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()?;
-        let builder = match client_roots {
+        let builder = match clients {
             None => builder.with_no_client_auth(),
-            Some(roots) => builder.with_client_cert_verifier(
-                WebPkiClientVerifier::builder_with_provider(roots, provider()).build()?,
-            ),
+            Some(verifier) => builder.with_client_cert_verifier(verifier.build()?),
         };
         let key = self.key()?;
         let config = builder.with_single_cert(certificates(&self.cert, "tls-cert")?, key);
@@ -70,6 +77,10 @@ impl TlsFiles {
 
 fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::aws_lc_rs::default_provider())
+}
+
+fn verifier(roots: Arc<RootCertStore>) -> ClientCertVerifierBuilder {
+    WebPkiClientVerifier::builder_with_provider(roots, provider())
 }
 
 fn roots(path: &Path, setting: &str) -> Result<Arc<RootCertStore>> {

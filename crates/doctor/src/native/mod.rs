@@ -1,6 +1,7 @@
 //! Typed readers for Leasehold's inspection commands, on RESP2 or RESP3. Durations are in
 //! milliseconds, and times in Unix milliseconds. docs/leases.md describes each field.
 
+mod cluster;
 mod explain;
 mod history;
 mod locks;
@@ -8,6 +9,7 @@ mod stats;
 
 use redis::{ErrorKind, FromRedisValue, RedisError, RedisResult, Value};
 
+pub use self::cluster::{Cluster, Member};
 pub use self::history::{Client, Event, History, State};
 pub use self::locks::{Holder, Listing, Lock, Query, Waiter};
 pub use self::stats::{Contended, Histogram, Stats};

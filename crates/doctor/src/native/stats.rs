@@ -16,6 +16,8 @@ pub struct Stats {
     pub waiters: u64,
     pub wait: Histogram,
     pub hold: Histogram,
+    /// In microseconds. `None` from a server that does not report it.
+    pub commit: Option<Histogram>,
     pub contended: Vec<Contended>,
 }
 
@@ -48,6 +50,7 @@ impl Stats {
             waiters: fields.get("waiters")?,
             wait: Histogram::read(&Fields(fields.value("wait")?))?,
             hold: Histogram::read(&Fields(fields.value("hold")?))?,
+            commit: fields.map("commit", Histogram::read)?,
             contended: fields.maps("contended", |it| {
                 let key = it.text("key")?.unwrap_or_default();
                 Ok(Contended { key, db: it.get("db")?, conflicts: it.get("conflicts")? })
