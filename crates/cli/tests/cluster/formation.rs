@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::site::{Id, Site, assert_has};
+use crate::site::{Id, Site, assert_has, eventually};
 use crate::support::{refusal, serve};
 
 fn give_data(site: &Site, id: Id) {
@@ -118,7 +118,8 @@ fn a_node_that_lost_its_directory_is_refused_until_it_is_replaced() {
     site.cli(other, &format!("remove {lost}")).unwrap();
     site.await_members(other, 2);
     site.start(lost);
-    site.cli(other, &format!("add {lost} {}", site.peer(lost))).unwrap();
+    // For a moment the leader may still go by its last news of the node that was removed.
+    eventually("it was added", || site.cli(other, &format!("add {lost} {}", site.peer(lost))).ok());
     site.cli(other, &format!("transfer {lost}")).unwrap();
     site.kill(leader);
     assert_eq!(site.call(lost, "GET lock"), "\"token\"");
@@ -141,7 +142,8 @@ fn a_node_of_another_cluster_takes_no_part() {
     std::fs::rename(from, to).unwrap();
     site.start(swapped);
     site.await_log(leader, "it belongs to another cluster");
-    assert_eq!(site.members(leader, "reachable")[swapped as usize - 1], json!(false));
+    let is_up = || site.members(leader, "reachable")[swapped as usize - 1] == json!(true);
+    eventually("it was shown as unreachable", || (!is_up()).then_some(()));
     assert_has(site.call(swapped, "GET lock"), "-CLUSTERDOWN ");
     assert_eq!(site.call(leader, "GET lock"), "\"ours\"");
     let complaint = site.cli(leader, &format!("add {swapped} {}", site.peer(swapped)));
