@@ -106,13 +106,19 @@ struct Summary {
 }
 
 impl Summary {
-    fn new(mut lock: Lock, most: usize, link: &mut Link) -> RedisResult<Self> {
-        let (holder_count, waiter_count) = (lock.holders.len(), lock.waiters.len());
-        lock.holders.truncate(most);
-        lock.waiters.truncate(most);
-        lock.identify_holders(link)?;
-        let Lock { key, mode, limit, holders, waiters } = lock;
-        Ok(Self { key: Key::from(&key), mode, limit, holder_count, waiter_count, holders, waiters })
+    fn of(mut locks: Vec<Lock>, most: usize, link: &mut Link) -> RedisResult<Vec<Self>> {
+        let mut counts = Vec::new();
+        for Lock { holders, waiters, .. } in &mut locks {
+            counts.push((holders.len(), waiters.len()));
+            holders.truncate(most);
+            waiters.truncate(most);
+        }
+        Lock::identify_all(&mut locks, link)?;
+        let summary = |(lock, (holder_count, waiter_count))| {
+            let Lock { key, mode, limit, holders, waiters } = lock;
+            Self { key: Key::from(&key), mode, limit, holder_count, waiter_count, holders, waiters }
+        };
+        Ok(locks.into_iter().zip(counts).map(summary).collect())
     }
 }
 
@@ -141,9 +147,7 @@ pub async fn locks(
         let mut list = |limit, queued| -> RedisResult<_> {
             let query = native::Query { pattern, limit, queued, most_scanned: MOST_SCANNED };
             let Listing { locks, complete } = Listing::read(&mut link, query)?;
-            let summaries =
-                locks.into_iter().map(|lock| Summary::new(lock, HOLDERS_IN_LIST, &mut link));
-            Ok((summaries.collect::<RedisResult<_>>()?, complete))
+            Ok((Summary::of(locks, HOLDERS_IN_LIST, &mut link)?, complete))
         };
         let ((held, is_complete), (queues, _)) = (list(LOCKS, false)?, list(QUEUES, true)?);
         Ok(Json(Locks { held, is_complete, queues }))
@@ -189,7 +193,7 @@ pub async fn key(
         let step = |event: Event| Step { change: event.change(), means: event.means(), event };
         Ok(Json(Timeline {
             key: Key::from(&history.key),
-            lock: lock.map(|lock| Summary::new(lock, HOLDERS_IN_FULL, &mut link)).transpose()?,
+            lock: Summary::of(Vec::from_iter(lock), HOLDERS_IN_FULL, &mut link)?.pop(),
             explanation: history.explanation(),
             caveats: history.caveats(),
             events: history.events.into_iter().rev().map(step).collect(),

@@ -54,6 +54,9 @@ fn acls_apply_and_a_change_takes_effect_at_once() {
     for path in ["/api/key?id=theirs:1", "/api/findings", "/metrics"] {
         assert_eq!(site.get(path, &format!("{SCRIPT}{viewer}")).status, 403, "{path}");
     }
+    redis.call("ACL SETUSER viewer -lock.history");
+    let holder = &site.json("/api/locks", &viewer)["held"][0]["holders"][0];
+    assert!(holder["ttl"].is_u64() && holder["client"].is_null(), "{holder}");
     redis.call("ACL SETUSER viewer off");
     assert_eq!(site.get("/", &viewer).status, 401);
 }

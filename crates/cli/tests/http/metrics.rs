@@ -15,6 +15,8 @@ fn metrics_count_what_happened_in_seconds() {
     assert_eq!(site.metric("lock_hold_seconds_sum", ""), Some(0.1));
     assert_eq!(site.metric(r#"lock_hold_seconds_bucket{le="0.064"}"#, ""), Some(0.0));
     assert_eq!(site.metric(r#"lock_hold_seconds_bucket{le="0.256"}"#, ""), Some(1.0));
+    let commits = site.metric("commit_seconds_count", "").unwrap();
+    assert!(commits >= 4.0 && site.metric("commit_seconds_sum", "").unwrap() < 60.0);
     redis.call("LOCK.RELEASE a t");
     redis.call("LOCK.BREAK b");
     for (name, value) in [

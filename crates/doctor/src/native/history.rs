@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use redis::{ConnectionLike, RedisResult};
+use redis::{Cmd, ConnectionLike, RedisResult, Value};
 use serde::Serialize;
 
 use super::Fields;
@@ -60,9 +60,15 @@ impl History {
         key: &[u8],
         count: usize,
     ) -> RedisResult<Self> {
-        let reply =
-            redis::cmd("LOCK.HISTORY").arg(key).arg("COUNT").arg(count).query(connection)?;
-        let fields = Fields(&reply);
+        Self::from_reply(key, &Self::request(key, count).query(connection)?)
+    }
+
+    pub(super) fn request(key: &[u8], count: usize) -> Cmd {
+        redis::cmd("LOCK.HISTORY").arg(key).arg("COUNT").arg(count).clone()
+    }
+
+    pub(super) fn from_reply(key: &[u8], reply: &Value) -> RedisResult<Self> {
+        let fields = Fields(reply);
         Ok(Self {
             key: key.into(),
             state: fields.map("state", |state| {

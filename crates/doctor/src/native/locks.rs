@@ -85,11 +85,33 @@ impl Lock {
     /// Adds what the history knows: each holder's client, and the age of a lock that a Redis
     /// command took. It costs the server a scan of the history, so use it on a screenful at most.
     pub fn identify_holders(&mut self, connection: &mut dyn ConnectionLike) -> RedisResult<()> {
+        Self::identify_all(std::slice::from_mut(self), connection)
+    }
+
+    /// The same for several in one round trip, which on a busy server waits for a commit.
+    pub fn identify_all(
+        locks: &mut [Self],
+        connection: &mut dyn ConnectionLike,
+    ) -> RedisResult<()> {
         const EVENTS: usize = 200;
-        let history = match History::read(connection, &self.key.0, EVENTS) {
-            Err(error) if error.code() == Some("NOPERM") => return Ok(()),
-            other => other?,
-        };
+        if locks.is_empty() {
+            return Ok(());
+        }
+        let mut requests = redis::pipe();
+        for lock in &*locks {
+            requests.add_command(History::request(&lock.key.0, EVENTS));
+        }
+        let replies: Vec<Value> = requests.ignore_errors().query(connection)?;
+        for (lock, reply) in locks.iter_mut().zip(replies) {
+            match reply.extract_error() {
+                Err(error) if error.code() == Some("NOPERM") => {}
+                reply => lock.learn_from(&History::from_reply(&lock.key.0, &reply?)?),
+            }
+        }
+        Ok(())
+    }
+
+    fn learn_from(&mut self, history: &History) {
         // A library's hash or sorted set has holders that only the library can tell apart.
         if let Some(state) = history.state.as_ref().filter(|_| self.holders.is_empty()) {
             let (fence, ttl) = (state.fence, state.ttl);
@@ -100,7 +122,6 @@ impl Lock {
             holder.age = holder.age.or(grant.map(|it| history.now.saturating_sub(it.time)));
             holder.client = grant.and_then(|it| it.client.clone());
         }
-        Ok(())
     }
 
     fn from_fields(fields: &Fields<'_>) -> RedisResult<Self> {
