@@ -21,7 +21,7 @@ from compat.resp import Connection, encode
 from compat.topologies import wait_until
 
 if TYPE_CHECKING:
-    from playwright.sync_api import Browser, Locator, Page
+    from playwright.sync_api import Browser, Locator, Page, Route
 
 PASSWORD = "dashboard-password"
 LONG = "600000"
@@ -30,8 +30,8 @@ LONG = "600000"
 def check() -> Iterator[tuple[str, str | None]]:
     if not shutil.which("chromium"):
         tools.debian("chromium")
-    binary = servers.program("leasehold")
-    command = [tools.python() / "python", "-m", "compat.dashboard", binary]
+    binary = str(servers.program("leasehold"))
+    command = [str(tools.python() / "python"), "-m", "compat.dashboard", binary]
     for line in subprocess.check_output(command, cwd=tools.ROOT, text=True).splitlines():
         name, problem = json.loads(line)
         yield name, problem
@@ -94,6 +94,8 @@ def holders_queues_and_charts(page: Page, site: Site) -> None:
     billing.call("LOCK.ACQUIRE", "brief", "secret-token", "1")
     billing.call("LOCK.ACQUIRE", "order:42", "other", LONG, "WAIT", "5")
     site.queue_for("order:42", "next-in-line")
+    first_sampled = 1_800_000_000
+    page.clock.set_fixed_time(first_sampled)
     page.goto(site.url)
     sees(page.locator("#held"), "order:42", "billing", re.compile(r"\dm \d+s"))
     sees(page.locator("#queues"), "order:42", "1 waiting", "next-in-line")
@@ -102,13 +104,24 @@ def holders_queues_and_charts(page: Page, site: Site) -> None:
     for name in ("Wait", "Hold", "Commit"):
         page.get_by_role("img", name=f"{name} times").wait_for()
 
-    def shows_a_rate() -> bool:
-        billing.call("SET", "order:42", "other", "NX")
-        return bool(re.search(r"refusals [1-9]", page.locator("#legend").inner_text()))
-
-    wait_until("the rate of refusals showed", shows_a_rate)
-    assert page.locator("#rates polyline").count() == 5
     assert "secret-token" not in page.content()
+
+    sees(page.locator(".hold"), "1 in all")
+
+    # Its next request is held back, so that the next sample is a minute on and sees all of this.
+    held: list[Route] = []
+    page.route("**/api/overview*", lambda route: held.append(route), times=1)
+    wait_until("the page asked again", lambda: bool(page.title() and held))
+    for _ in range(2):
+        billing.call("LOCK.ACQUIRE", "short", "token", LONG)
+        billing.call("LOCK.RELEASE", "short", "token")
+    for _ in range(180):
+        billing.call("SET", "order:42", "other", "NX")
+    page.clock.set_fixed_time(first_sampled + 60)
+    held[0].continue_()
+    sees(page.locator(".hold"), "2 in the last minute")
+    sees(page.locator("#legend"), re.compile(r"refusals 3(?![\d.])"))
+    assert page.locator("#rates polyline").count() == 5
 
 
 def timeline(page: Page, site: Site) -> None:
