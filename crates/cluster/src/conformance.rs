@@ -55,7 +55,7 @@ impl StoreBuilder<Types, Journal, Machine> for Builder {
         };
         let bench = Arc::new(Bench::default());
         let (member, mut handle) =
-            Member::new(config, Store::adopt(disk, files, 0), bench.clone()).unwrap();
+            Member::new(config, Store::adopt(disk, options, files, 0), bench.clone()).unwrap();
         let (machine, log) = (member.shared.machine.clone(), member.log);
         let (journal, snapshots) = (machine.journal.clone(), &machine.snapshots);
         snapshots.publish(snapshots.draft().await, Default::default()).await.unwrap();

@@ -33,8 +33,9 @@ pub struct Machine {
 impl Machine {
     /// Sends the loop all the data again: the snapshot, and what has been applied since.
     pub(crate) async fn reload(&mut self) -> io::Result<()> {
-        // No newer snapshot may purge the entries meanwhile.
-        let _draft = self.snapshots.draft().await;
+        // No newer snapshot may purge the entries meanwhile. The draft would not do as the lock: a
+        // snapshot from the leader keeps that until it is installed, which waits for this.
+        let _walk = self.walk.lock().await;
         let stored = self.snapshots.current().expect("the directory is a member's");
         let end = self.progress.borrow().last.next_index();
         let mut progress = self.send_snapshot(stored, true).await?;
@@ -123,7 +124,9 @@ impl RaftStateMachine<Types> for Machine {
     async fn get_snapshot_builder(&mut self) -> Builder {
         // The draft is taken while a snapshot is arriving, which makes this one needless.
         let draft = self.snapshots.try_draft().inspect(|_| self.outbox.send(Event::TakeSnapshot));
-        Builder { machine: self.clone(), draft, progress: self.progress.borrow().clone() }
+        let (progress, arrivals) =
+            (self.progress.borrow().clone(), self.snapshots.arrivals.subscribe());
+        Builder { machine: self.clone(), draft, progress, arrivals }
     }
 
     async fn install_snapshot(&mut self, _: &SnapshotMeta, data: Data) -> io::Result<()> {
@@ -155,6 +158,7 @@ pub struct Builder {
     machine: Machine,
     draft: Option<Draft>,
     progress: Progress,
+    arrivals: watch::Receiver<u64>,
 }
 
 impl RaftSnapshotBuilder<Types> for Builder {
@@ -164,16 +168,29 @@ impl RaftSnapshotBuilder<Types> for Builder {
     async fn build_snapshot(&mut self) -> io::Result<SnapshotOf<Types, Data>> {
         let Machine { snapshots, outbox, walk, .. } = &self.machine;
         let mut walk = walk.lock().await;
-        while let Some(draft) = self.draft.take() {
-            match walk.recv().await {
-                Some(WalkStep::Chunk(chunk)) => {
-                    self.draft = Some(snapshots.write(draft, chunk).await?);
-                    outbox.send(Event::ChunkWritten);
+        let mut is_walking = self.draft.is_some();
+        while is_walking {
+            let step = tokio::select! {
+                biased;
+                // A deposed leader's walk waits for a commit that only the new snapshot can settle.
+                _ = self.arrivals.changed() => {
+                    self.draft = None;
+                    continue;
                 }
-                Some(WalkStep::Ended { is_complete: true }) => {
+                step = walk.recv() => step,
+            };
+            is_walking = matches!(step, Some(WalkStep::Chunk(_)));
+            match (step, self.draft.take()) {
+                (Some(WalkStep::Chunk(chunk)), Some(draft)) => {
+                    self.draft = Some(snapshots.write(draft, chunk).await?);
+                }
+                (Some(WalkStep::Ended { is_complete: true }), Some(draft)) => {
                     snapshots.publish(draft, self.progress.clone()).await?;
                 }
-                Some(WalkStep::Ended { is_complete: false }) | None => {}
+                _ => {}
+            }
+            if is_walking {
+                outbox.send(Event::ChunkWritten);
             }
         }
         let nothing = SnapshotOf::<Types, _> { meta: Default::default(), snapshot: Data::Nothing };

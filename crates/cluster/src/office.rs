@@ -14,7 +14,7 @@ use crate::{Event, MemberView, NodeId, Office, View};
 
 /// How often the timeouts here are looked at.
 const REVIEW: Duration = Duration::from_millis(25);
-/// A loop or a sync that takes this long is stuck. A script's budget is a fraction of it.
+/// A loop, a sync or a commit that takes this long is stuck. A script's budget is a fraction of it.
 const STUCK: Duration = Duration::from_secs(4);
 
 pub(crate) enum Order {
@@ -38,6 +38,8 @@ struct Keeper<'a> {
     retire_by: Option<Instant>,
     /// The loop's count of turns, and when that last changed.
     last_turn: (u64, Instant),
+    /// The last committed index, and since when a later entry has been waiting.
+    last_commit: (Option<u64>, Instant),
 }
 
 /// Returns once the node has retired.
@@ -46,8 +48,9 @@ pub(crate) async fn run(
     raft: &Raft,
     mut orders: mpsc::UnboundedReceiver<Order>,
 ) -> Result<(), String> {
-    let last_turn = (0, Instant::now());
-    let mut keeper = Keeper { shared, raft, handover: None, retire_by: None, last_turn };
+    let (last_turn, last_commit) = ((0, Instant::now()), (None, Instant::now()));
+    let mut keeper =
+        Keeper { shared, raft, handover: None, retire_by: None, last_turn, last_commit };
     let (mut metrics, mut reviews) = (raft.metrics(), tokio::time::interval(REVIEW));
     reviews.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
     let mut votes = raft.watch_vote_progress();
@@ -92,6 +95,10 @@ impl Keeper<'_> {
         let turns = self.shared.machine.outbox.vitals.turns.load(Ordering::Relaxed);
         if turns != self.last_turn.0 {
             self.last_turn = (turns, now);
+        }
+        let committed = metrics.local_committed.map(|id| id.index);
+        if committed != self.last_commit.0 || committed == metrics.last_log_index {
+            self.last_commit = (committed, now);
         }
         let is_stuck = (now - self.last_turn.1).max(self.shared.machine.journal.stall()) > STUCK;
         let is_fit = !is_stuck && self.retire_by.is_none();
@@ -143,8 +150,10 @@ impl Keeper<'_> {
         let (office, leader) = if metrics.state.is_leader() {
             // Once an entry of its own term is applied, so are all that earlier leaders committed.
             let is_current = progress.last.is_some_and(|last| last.leader_id.term == term);
-            // openraft's leader stays one when it is cut off.
-            let has_quorum = metrics.last_quorum_acked.as_deref().is_some_and(is_recent);
+            // openraft's leader stays one when it is cut off, and followers that can store nothing
+            // still answer its heartbeats.
+            let has_quorum = metrics.last_quorum_acked.as_deref().is_some_and(is_recent)
+                && self.last_commit.1.elapsed() < STUCK;
             match &self.handover {
                 _ if !is_current || !has_quorum => (Office::None, None),
                 None => (Office::Serving, Some(metrics.id)),

@@ -37,6 +37,7 @@ pub(crate) async fn run(
                 unsettled.retain(|(record, _)| record.term >= term && record.seq > seq);
                 let is_refused = |(_, verdict): &mut (_, Verdict)| matches!(verdict.try_recv(), Ok(Err(_)));
                 if let Some(first) = unsettled.iter_mut().position(is_refused) {
+                    tracing::debug!("offering {} again", unsettled[first].0);
                     for (record, verdict) in unsettled.range_mut(first..) {
                         *verdict = offer(raft, record.clone()).await;
                     }

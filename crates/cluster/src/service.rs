@@ -126,10 +126,20 @@ async fn receive_snapshot(
 ) -> io::Result<()> {
     let (snapshots, patience) = (&shared.machine.snapshots, shared.peers.config.patience());
     let raft = started(shared).map_err(invalid)?;
+    if vote.leader_id.term < *snapshots.arrivals.borrow() {
+        let reason = Reply::Refused("a later leader has sent a snapshot".into());
+        return link::send(&mut link, &reason, &[], patience).await;
+    }
+    snapshots.arrivals.send_replace(vote.leader_id.term);
+    let mut next_snapshot = snapshots.arrivals.subscribe();
     let mut draft = within(patience, async { Ok(snapshots.draft().await) }).await?;
     link::send(&mut link, &Reply::Ready, &[], patience).await?;
     for _ in 0..chunks {
-        let ((), chunk) = within(30 * patience, link::receive(&mut link, patience)).await?;
+        let ((), chunk) = tokio::select! {
+            biased;
+            _ = next_snapshot.changed() => return Ok(()),
+            frame = within(30 * patience, link::receive(&mut link, patience)) => frame?,
+        };
         draft = snapshots.write(draft, chunk).await?;
     }
     let snapshot = SnapshotOf::<Types, _> {

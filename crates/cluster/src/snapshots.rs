@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 use leasehold_wal::{Compactor, Disk, Format, SnapshotReader};
-use tokio::sync::OwnedMutexGuard;
+use tokio::sync::{OwnedMutexGuard, watch};
 
 use crate::format::{self, Progress, Trailer};
 use crate::journal::Journal;
@@ -44,6 +44,9 @@ struct Pen {
 pub(crate) struct Snapshots {
     pub id: NodeId,
     pub identity: Identity,
+    /// Set to its sender's term whenever a snapshot begins to arrive. Whoever has the draft and is
+    /// waiting for a chunk gives it up then, as that chunk may never come.
+    pub arrivals: watch::Sender<u64>,
     pen: Arc<tokio::sync::Mutex<Pen>>,
     /// `None` while the directory is still a standalone server's.
     current: Mutex<Option<Stored>>,
@@ -79,7 +82,17 @@ impl Snapshots {
             Contents::Standalone { chunks } => (Identity(platform.random()), None, chunks),
         };
         let (pen, current) = (Arc::new(Pen { compactor, chunks }.into()), Mutex::new(current));
-        Self { id, identity, pen, current, journal, disk, platform, outbox }
+        Self {
+            id,
+            identity,
+            arrivals: Default::default(),
+            pen,
+            current,
+            journal,
+            disk,
+            platform,
+            outbox,
+        }
     }
 
     pub fn current(&self) -> Option<Stored> {

@@ -28,7 +28,7 @@ pub(crate) enum Contents {
 impl Store {
     /// Opens a directory in `Format::ClusterMember`.
     pub fn open(disk: Arc<dyn Disk>, options: Options) -> Result<Self, Error> {
-        let (mut index, mut last_chunk) = (Index::default(), Vec::new());
+        let (mut index, mut last_chunk) = (Index::new(options), Vec::new());
         let files = leasehold_wal::recover(Arc::clone(&disk), options, |stored| match stored {
             Replay::SnapshotChunk(chunk) => {
                 chunk.clone_into(&mut last_chunk);
@@ -45,7 +45,7 @@ impl Store {
 
     /// Takes over a standalone server's directory, or a new one. The caller has written the data,
     /// if there is any, as `chunks` chunks. The directory stays as it was until the cluster forms.
-    pub fn adopt(disk: Arc<dyn Disk>, files: Recovered, chunks: u64) -> Self {
-        Self { disk, files, index: Index::default(), contents: Contents::Standalone { chunks } }
+    pub fn adopt(disk: Arc<dyn Disk>, options: Options, files: Recovered, chunks: u64) -> Self {
+        Self { disk, files, index: Index::new(options), contents: Contents::Standalone { chunks } }
     }
 }

@@ -4,14 +4,11 @@ use std::collections::BTreeMap;
 use std::ops::RangeBounds;
 
 use bytes::Bytes;
-use leasehold_wal::Position;
+use leasehold_wal::{Options, Position};
 use openraft::EntryPayload;
 
 use crate::format::{self, Batch, Step};
 use crate::types::{Entry, LogId, Vote};
-
-/// Older payloads are read back from the disk, so that the log never doubles the memory.
-const CACHE_BYTES: usize = 16 << 20;
 
 struct Slot {
     /// Its payload is empty once it has left the cache.
@@ -38,9 +35,15 @@ pub(crate) struct Index {
     /// Entries from this index on have their payloads.
     cached_from: u64,
     cached_bytes: usize,
+    /// Older payloads are read back from the disk, so that the log never doubles the memory.
+    most_cached_bytes: usize,
 }
 
 impl Index {
+    pub fn new(options: Options) -> Self {
+        Self { most_cached_bytes: options.min_log_bytes as usize / 2, ..Self::default() }
+    }
+
     pub fn last(&self) -> Option<LogId> {
         self.slots.last_key_value().map(|(_, slot)| slot.entry.log_id).or(self.purged)
     }
@@ -114,7 +117,7 @@ impl Index {
     pub(super) fn note_synced(&mut self, batch: u64, position: Position) {
         self.positions.insert(batch, position);
         for (index, slot) in self.slots.range_mut(self.cached_from..) {
-            if self.cached_bytes <= CACHE_BYTES || slot.batch > batch {
+            if self.cached_bytes <= self.most_cached_bytes || slot.batch > batch {
                 break;
             }
             if let EntryPayload::Normal(record) = &mut slot.entry.payload {

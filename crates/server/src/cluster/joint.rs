@@ -39,7 +39,7 @@ pub fn open_store(
             chunks += 1;
         }
     }
-    Ok(Store::adopt(disk, files, chunks))
+    Ok(Store::adopt(disk, options, files, chunks))
 }
 
 /// What is left for the owner of the sockets to do.
