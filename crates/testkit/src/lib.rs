@@ -1,11 +1,17 @@
-//! What Leasehold's tests share: a node on a fake clock, readable replies, random commands, and a
-//! relay that fails on demand.
+//! What Leasehold's tests share: a node on a fake clock, readable replies, random commands, a
+//! relay that fails on demand, and histories with two checks on them.
 
+mod history;
+mod leases;
+mod linearizability;
 mod random;
 mod relay;
 mod rig;
 mod text;
 
+pub use history::{Answer, Call, Contender, Operation};
+pub use leases::{Breach, check_leases};
+pub use linearizability::check_linearizable;
 pub use random::random_command;
 pub use relay::{Direction, Flow, Relay};
 pub use rig::{Machine, Rig, settings};
