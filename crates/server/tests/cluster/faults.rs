@@ -98,7 +98,8 @@ impl World {
         }
         for _ in 0..40 {
             self.heal();
-            let leader = self.await_leader();
+            // A node that was told to stop may do so only now, and must be started again.
+            let Some(leader) = self.within(2000, |world| world.leader()) else { continue };
             let reply = self.call(leader, line);
             info!("{line} got {reply:?}");
             match reply {
