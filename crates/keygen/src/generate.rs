@@ -60,14 +60,7 @@ pub enum Command {
     },
 }
 
-impl Default for Command {
-    fn default() -> Self {
-        let amount = Amount { length: None, batch: Batch { count: 1, quiet: false } };
-        Self::Token(Chosen { set: Vec::new(), chars: None, exclude: None, amount })
-    }
-}
-
-#[derive(Args)]
+#[derive(Args, Default, PartialEq)]
 pub struct Chosen {
     /// The sets to draw from, separated by commas
     #[arg(short, long, value_delimiter = ',')]
@@ -82,7 +75,7 @@ pub struct Chosen {
     amount: Amount,
 }
 
-#[derive(Args)]
+#[derive(Args, Default, PartialEq)]
 pub struct Amount {
     /// The number of characters
     #[arg(short, long, value_parser = RangedU64ValueParser::<usize>::new().range(1..=MAX_LENGTH))]
@@ -91,7 +84,7 @@ pub struct Amount {
     batch: Batch,
 }
 
-#[derive(Args)]
+#[derive(Args, PartialEq)]
 pub struct Batch {
     /// How many to make, one on each line
     #[arg(short = 'n', long, default_value_t = 1, value_parser = clap::value_parser!(u64).range(1..))]
@@ -99,6 +92,12 @@ pub struct Batch {
     /// Do not state the entropy on standard error
     #[arg(short, long)]
     quiet: bool,
+}
+
+impl Default for Batch {
+    fn default() -> Self {
+        Self { count: 1, quiet: false }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]

@@ -14,7 +14,7 @@ use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 /// Make passwords, keys, hashes and checksums
 #[derive(clap::Parser)]
@@ -24,6 +24,8 @@ use anyhow::Result;
 pub struct Arguments {
     #[command(subcommand)]
     command: Option<Command>,
+    #[command(flatten)]
+    token: generate::Chosen,
     /// Write to a new file that only its owner can read
     #[arg(short, long, global = true, value_name = "FILE", display_order = 100)]
     output: Option<PathBuf>,
@@ -47,7 +49,12 @@ enum Command {
 }
 
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
-    let command = arguments.command.unwrap_or(Command::Generate(generate::Command::default()));
+    ensure!(
+        arguments.command.is_none() || arguments.token == generate::Chosen::default(),
+        "a command's options go after its name"
+    );
+    let token = Command::Generate(generate::Command::Token(arguments.token));
+    let command = arguments.command.unwrap_or(token);
     let outcome = output::write(arguments.output.as_deref(), arguments.force, |out| {
         match command {
             Command::Generate(command) => generate::run(command, out)?,

@@ -1,0 +1,26 @@
+//! What is refused before any secret is read or made.
+
+use anyhow::Result;
+use clap::Parser;
+use leasehold_keygen::{Arguments, run};
+
+fn output_of(words: &[&str]) -> Result<String> {
+    let dir = tempfile::tempdir()?;
+    let path = dir.path().join("out");
+    run(Arguments::try_parse_from([&["keygen", "-o", path.to_str().unwrap()], words].concat())?)?;
+    Ok(std::fs::read_to_string(path)?)
+}
+
+#[test]
+fn the_default_command_takes_its_options_and_no_other_loses_them() {
+    let tokens = output_of(&["--count", "2", "--length", "9"]).unwrap();
+    assert!(tokens.lines().map(str::len).eq([9, 9]));
+    let refusal = output_of(&["--count", "2", "password"]).unwrap_err();
+    assert_eq!(refusal.to_string(), "a command's options go after its name");
+}
+
+#[test]
+fn rules_that_the_server_would_refuse_are_refused() {
+    let refusal = output_of(&["acl", "worker", "--rules", "~* +bogus"]).unwrap_err();
+    assert!(refusal.to_string().contains("`+bogus`"), "{refusal}");
+}
