@@ -32,16 +32,24 @@ pub(crate) fn of(key: &[u8]) -> Text {
     Text(pattern)
 }
 
-/// Whether it has a word such as `lock`, which `clock` and `blocked` do not count as.
+/// Whether it has a word such as `lock` or `joblock`, which `clock` and `blocked` do not count as.
 pub(crate) fn names_a_lock(key: &[u8]) -> bool {
-    const WORDS: [&str; 6] = ["lock", "locks", "redlock", "mutex", "lease", "leader"];
     let is_one_word = |a: &u8, b: &u8| {
         a.is_ascii_alphabetic()
             && b.is_ascii_alphabetic()
             && !(a.is_ascii_lowercase() && b.is_ascii_uppercase())
     };
-    key.chunk_by(is_one_word)
-        .any(|word| WORDS.iter().any(|known| word.eq_ignore_ascii_case(known.as_bytes())))
+    key.chunk_by(is_one_word).any(|word| is_lock_word(&word.to_ascii_lowercase()))
+}
+
+fn is_lock_word(word: &[u8]) -> bool {
+    let is_in = |list: &str, part: &[u8]| list.split(' ').any(|it| it.as_bytes() == part);
+    match word.strip_suffix(b"lock").or(word.strip_suffix(b"locks")) {
+        // Most of these are blocks and clocks.
+        Some(stem @ [.., b'b' | b'c']) => is_in("job db web tab sync async doc exec proc", stem),
+        Some(stem) => !is_in("f un dead grid hem pad sher war wed", stem),
+        None => word.ends_with(b"mutex") || is_in("lease leader lockfile lockid lockkey", word),
+    }
 }
 
 #[cfg(test)]
@@ -62,11 +70,14 @@ mod tests {
     }
 
     #[test]
-    fn only_a_whole_word_names_a_lock() {
-        let keys = ["lock:1", "S_LOCK", "orderLock7", "clock", "blocked:1", "release:2"];
-        assert_eq!(
-            keys.map(|key| names_a_lock(key.as_bytes())),
-            [true, true, true, false, false, false]
-        );
+    fn a_lock_is_named_by_a_word_or_the_end_of_one() {
+        for key in ["lock:1", "S_LOCK", "orderLock7", "joblock", "cronlock:1", "redlock", "dbmutex"]
+        {
+            assert!(names_a_lock(key.as_bytes()), "{key}");
+        }
+        for key in ["clock", "block:1", "adblock", "wallclocks", "blocked:1", "unlock", "release:2"]
+        {
+            assert!(!names_a_lock(key.as_bytes()), "{key}");
+        }
     }
 }

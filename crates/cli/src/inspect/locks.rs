@@ -48,7 +48,10 @@ pub(super) fn list(arguments: &List) -> Result<()> {
         lock.identify_holders(&mut connection)?;
     }
     common.print(&listing, || {
-        let rows = table(HEADER, listing.locks.iter().flat_map(rows));
+        let mut rows = table(HEADER, listing.locks.iter().flat_map(rows));
+        if !listing.locks.iter().all(Lock::is_known) {
+            rows += "\n\nA `string` expires, but is not known to be a lock.";
+        }
         match listing.complete {
             true if listing.locks.is_empty() => "No locks.".into(),
             true => rows,

@@ -1,26 +1,35 @@
 //! `leasehold top`.
 
 use std::io::IsTerminal;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{Receiver, sync_channel};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use leasehold_doctor::native::{Histogram, Listing, Lock, Query, Stats};
 use leasehold_doctor::{Text, span};
 use ratatui::crossterm::event::{self, Event, KeyCode, KeyModifiers};
-use ratatui::layout::{Constraint, Layout};
+use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::Stylize;
 use ratatui::text::Line;
 use ratatui::widgets::{Block, Borders, Paragraph, Row, Table};
 use ratatui::{DefaultTerminal, Frame};
 use redis::{Connection, RedisResult};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::{Common, locks, table};
+use crate::remote::Remote;
 use crate::units::Span;
 
 const CONTENDED: usize = 5;
 const LOCKS: usize = 30;
 /// A refresh costs the server no more than this, however many keys it has.
-const MOST_SCANNED: usize = 10_000;
+const MOST_SCANNED: usize = 50_000;
+/// How often the screen looks for keys, signals and samples.
+const TICK: Duration = Duration::from_millis(100);
+/// How late a sample may be before the screen says so.
+const PATIENCE: Duration = Duration::from_secs(2);
 const CONTENDED_HEADER: [&str; 3] = ["KEY", "DB", "CONFLICTS"];
 
 #[derive(clap::Args)]
@@ -33,7 +42,7 @@ pub struct Arguments {
     common: Common,
 }
 
-#[derive(serde::Serialize)]
+#[derive(Clone, serde::Serialize)]
 struct Sample {
     #[serde(skip)]
     at: Instant,
@@ -45,7 +54,7 @@ struct Sample {
     complete: bool,
 }
 
-#[derive(serde::Serialize)]
+#[derive(Clone, serde::Serialize)]
 struct Rates {
     grants: f64,
     refusals: f64,
@@ -63,41 +72,67 @@ pub(super) fn run(Arguments { interval: Span(interval), common }: &Arguments) ->
         let sample = Sample::take(&mut connection, Some(&first))?;
         return common.print(&sample, || sample.words());
     }
-    let outcome = show(&mut ratatui::try_init()?, common, *interval, connection, first);
+    let is_stopped = Arc::new(AtomicBool::new(false));
+    for signal in [SIGHUP, SIGINT, SIGTERM] {
+        signal_hook::flag::register(signal, Arc::clone(&is_stopped))?;
+    }
+    let samples = keep_sampling(common.remote.clone(), *interval, connection, first.clone());
+    let outcome = show(&mut ratatui::try_init()?, *interval, first, &samples, &is_stopped);
     ratatui::try_restore()?;
     outcome
 }
 
-/// Outlasts a restart of the server, with the last sample on show meanwhile.
+/// On a thread of its own, so that a server that hangs cannot hang the screen. It reconnects
+/// after a failure.
+fn keep_sampling(
+    remote: Remote,
+    interval: Duration,
+    connection: Connection,
+    mut last: Sample,
+) -> Receiver<Result<Sample>> {
+    let (sender, samples) = sync_channel(1);
+    let mut kept = Some(connection);
+    let mut next = move || {
+        std::thread::sleep(interval);
+        let mut connection = kept.take().map_or_else(|| remote.connect(), Ok)?;
+        last = Sample::take(&mut connection, Some(&last))?;
+        kept = Some(connection);
+        Ok(last.clone())
+    };
+    std::thread::spawn(move || while sender.send(next()).is_ok() {});
+    samples
+}
+
+/// Keeps the last sample on show, with a warning, while the server gives no other.
 fn show(
     terminal: &mut DefaultTerminal,
-    common: &Common,
     interval: Duration,
-    mut connection: Connection,
     mut sample: Sample,
+    samples: &Receiver<Result<Sample>>,
+    is_stopped: &AtomicBool,
 ) -> Result<()> {
-    let (mut tried_at, mut failure) = (sample.at, None);
-    loop {
-        terminal.draw(|frame| sample.draw(frame, failure.as_ref()))?;
-        if event::poll(interval.saturating_sub(tried_at.elapsed()))?
+    let mut failure = None;
+    while !is_stopped.load(Ordering::Relaxed) {
+        match samples.try_recv() {
+            Ok(Ok(fresh)) => (sample, failure) = (fresh, None),
+            Ok(Err(error)) => {
+                failure = Some(format!("trying again: {}", Text::from(&error.to_string())))
+            }
+            Err(_) => {}
+        }
+        let age = sample.at.elapsed();
+        let silence = (age.saturating_sub(interval) > PATIENCE)
+            .then(|| format!("unanswered for {}s", age.as_secs()));
+        terminal.draw(|frame| sample.draw(frame, failure.as_ref().or(silence.as_ref())))?;
+        if event::poll(TICK)?
             && let Event::Key(key) = event::read()?
             && (matches!(key.code, KeyCode::Char('q') | KeyCode::Esc)
                 || (key.code, key.modifiers) == (KeyCode::Char('c'), KeyModifiers::CONTROL))
         {
-            return Ok(());
-        }
-        if tried_at.elapsed() >= interval {
-            let mut refresh = || -> Result<()> {
-                if failure.is_some() {
-                    connection = common.remote.connect()?;
-                }
-                sample = Sample::take(&mut connection, Some(&sample))?;
-                Ok(())
-            };
-            failure = refresh().err().map(|error| Text::from(&error.to_string()));
-            tried_at = Instant::now();
+            break;
         }
     }
+    Ok(())
 }
 
 impl Sample {
@@ -168,18 +203,16 @@ impl Sample {
         format!("{}\n\nMost contended\n{contended}\n\n{title}\n{locks}", self.summary())
     }
 
-    fn draw(&self, frame: &mut Frame<'_>, failure: Option<&Text>) {
+    fn draw(&self, frame: &mut Frame<'_>, warning: Option<&String>) {
         use Constraint::{Fill, Length};
         let heights = [Length(6), Length(CONTENDED as u16 + 3), Fill(1), Length(1)];
         let [summary, contended, locks, footer] = Layout::vertical(heights).areas(frame.area());
-        let titled =
-            |title: &str| Block::new().borders(Borders::TOP).title(format!("{title} ").bold());
 
         frame.render_widget(Paragraph::new(self.summary()), summary);
+        let widths = [Fill(1), Length(3), Length(12)];
         let table =
-            Table::new(self.contended_rows().map(Row::new), [Fill(1), Length(3), Length(12)]);
-        let header = Row::new(CONTENDED_HEADER).bold();
-        frame.render_widget(table.header(header).block(titled("Most contended")), contended);
+            fitted("Most contended", CONTENDED_HEADER, self.contended_rows(), widths, contended);
+        frame.render_widget(table, contended);
         // The key and the holder share what the other columns leave.
         let widths = std::array::from_fn::<_, 6, _>(|at| match locks::HEADER[at] {
             "KEY" | "HOLDER" => Fill(1),
@@ -187,15 +220,39 @@ impl Sample {
                 Length(self.lock_rows().map(|row| row[at].len()).fold(name.len(), usize::max) as u16)
             }
         });
-        let table = Table::new(self.lock_rows().map(Row::new), widths);
-        let header = Row::new(locks::HEADER).bold();
-        frame.render_widget(table.header(header).block(titled(self.locks_title())), locks);
-        let status = match failure {
-            Some(failure) => Line::from(format!("Out of date, trying again: {failure}")).red(),
+        let table = fitted(self.locks_title(), locks::HEADER, self.lock_rows(), widths, locks);
+        frame.render_widget(table, locks);
+        let status = match warning {
+            Some(warning) => Line::from(format!("Out of date, {warning}")).red(),
             None => Line::from("q quits").dim(),
         };
         frame.render_widget(status, footer);
     }
+}
+
+/// A table in which a cell that is too long for its column ends in an ellipsis.
+fn fitted<const N: usize>(
+    title: &str,
+    header: [&'static str; N],
+    rows: impl Iterator<Item = [String; N]>,
+    widths: [Constraint; N],
+    area: Rect,
+) -> Table<'static> {
+    let widths = Layout::horizontal(widths).spacing(1).areas::<N>(area).map(|column| column.width);
+    let row = |cells: [String; N]| {
+        Row::new(cells.into_iter().zip(widths).map(|(it, width)| cut(it, width)))
+    };
+    let block = Block::new().borders(Borders::TOP).title(format!("{title} ").bold());
+    Table::new(rows.map(row), widths).header(Row::new(header).bold()).block(block)
+}
+
+fn cut(text: String, width: u16) -> String {
+    let fits = |text: &str| Line::from(text).width() <= width.into();
+    if fits(&text) {
+        return text;
+    }
+    let shortened = text.char_indices().map(|(end, _)| format!("{}…", &text[..end]));
+    shortened.take_while(|it| fits(it)).last().unwrap_or_default()
 }
 
 fn percentiles(histogram: &Histogram) -> String {

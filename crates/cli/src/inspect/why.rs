@@ -38,6 +38,10 @@ pub(super) fn run(Arguments { key, limit, common }: &Arguments) -> Result<()> {
         Lock::read(&mut connection, key.as_bytes())?.map(|it| it.waiters).unwrap_or_default();
     let explanation = history.explanation();
 
+    // A flush alone does not show that the key was ever there.
+    if matches!(&history.events[..], [only] if only.event == "flushed") {
+        history.events.clear();
+    }
     let shown: usize = runs(&history.events).rev().take(limit.get()).map(<[_]>::len).sum();
     history.omitted += history.events.drain(..history.events.len() - shown).len() as u64;
     let answer = Answer { explanation, caveats: history.caveats(), waiters, history };

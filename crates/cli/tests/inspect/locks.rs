@@ -48,6 +48,24 @@ fn a_pattern_finds_its_lock_among_many_pages_on_either_protocol() {
 }
 
 #[test]
+fn a_large_cache_hides_no_lock() {
+    let server = start();
+    let fill = r#"EVAL "for n = 1, 20000 do redis.call('set', 'a' .. n, 'html') end" 0"#;
+    // A script that writes a key for the second time is keeping a cache.
+    let refill = fill.replace("'html'", "'new', 'ex', 600");
+    let locks = ["SET x t NX EX 600", "SET y t NX EX 600", "LOCK.ACQUIRE z t 600000"];
+    named(&server, "app", &[&[fill, &refill, "SETEX unmarked:lock 600 t"], &locks[..]].concat());
+    for (arguments, first) in [
+        ("locks", &["x", "y", "z", "unmarked:lock", "a1"][..]),
+        ("top --interval 100ms", &["x", "y", "z"]),
+    ] {
+        let shown = &json(&server, arguments)["locks"];
+        assert!(first.iter().enumerate().all(|(at, key)| shown[at]["key"] == *key), "{shown}");
+        assert_eq!([&shown[0]["mode"], &shown[4]["mode"]], ["exclusive", "string"]);
+    }
+}
+
+#[test]
 fn break_hands_the_lock_to_the_next_waiter() {
     let server = start();
     named(&server, "stuck", &["SETNX job t", "HSET data field 1"]);

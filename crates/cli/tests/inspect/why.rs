@@ -42,13 +42,16 @@ fn it_explains_each_state() {
                 "It expires in",
             ],
         ),
-        (&[take, "SETEX k 600 u"], &["Held since it was overwritten by a SETEX"]),
+        (&[take, "SETEX k 600 u"], &["Stored since it was overwritten by a SETEX"]),
+        (&["SETEX k 600 html"], &["Stored since a SETEX"]),
+        (&[take, "EXPIREAT k 30"], &["Gone since an EXPIREAT", "deadline that had already passed"]),
         (
             &["LOCK.ACQUIRE k t 600000 SHARED"],
             &["Held as a shared lock, last joined by a LOCK.ACQUIRE"],
         ),
         (&[take, "LOCK.BREAK k"], &["Gone since a LOCK.BREAK from", "app"]),
         (&[take, "FLUSHALL"], &["Gone since a FLUSHALL from", "app"]),
+        (&["CACHE.GET k t 600000"], &["being filled, under a lease from a CACHE.GET"]),
     ] {
         client.call("DEL k");
         lines.iter().for_each(|line| _ = client.call(line));
@@ -56,7 +59,7 @@ fn it_explains_each_state() {
     }
     client.call("SET k t NX PX 1");
     eventually(|| client.call("EXISTS k") == "0");
-    assert_has(&words(&server, "why k"), &["Gone since it expired", "app", "never released"]);
+    assert_has(&words(&server, "why k"), &["Gone since it expired", "It came from a SET", "app"]);
     client.call(take);
     let _queued = waiter(&server, "k", "reports");
     assert_has(&words(&server, "why k"), &["It has 1 waiter. The first, reports, has waited"]);
@@ -68,7 +71,10 @@ fn it_says_when_events_have_aged_out_or_predate_the_server() {
     let durable = || Server::start(&mut serve(dir.path(), "--port 0"));
     named(&durable(), "app", &["SET job t NX PX 600000"]);
     let server = durable();
-    assert_has(&words(&server, "why job"), &["Held since before the events", "The server started"]);
+    assert_has(&words(&server, "why job"), &["since before the events", "or became the leader"]);
+    named(&server, "app", &["FLUSHALL"]);
+    let never = words(&server, "why never");
+    assert!(never.contains("If it ever did") && !never.contains("flushed"), "{never}");
     let flood =
         r#"EVAL "for n = 1, 11000 do redis.call('setnx', 'k', n) redis.call('del', 'k') end" 0"#;
     named(&server, "app", &[flood; 3]);

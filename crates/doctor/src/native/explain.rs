@@ -6,6 +6,9 @@ use crate::{plural, span};
 impl Event {
     /// What changed, such as `overwritten, which removed its expiry`.
     pub fn change(&self) -> String {
+        if self.is_past_deadline() {
+            return "removed by a deadline that had already passed".into();
+        }
         let what = match &*self.event {
             "renewed" if !self.had_ttl => "given an expiry",
             "persisted" => "made permanent",
@@ -37,6 +40,15 @@ impl Event {
         }
     }
 
+    /// These commands remove a key in no other way.
+    fn is_past_deadline(&self) -> bool {
+        const SETTERS: [&str; 7] =
+            ["expire", "pexpire", "expireat", "pexpireat", "getex", "set", "msetex"];
+        matches!(&*self.event, "released" | "deleted")
+            && !self.fill
+            && self.command.as_deref().is_some_and(|command| SETTERS.contains(&command))
+    }
+
     fn is_ending(&self) -> bool {
         ["released", "deleted", "broken", "lapsed", "evicted", "flushed", "left", "dropped"]
             .contains(&&*self.event)
@@ -57,7 +69,14 @@ impl History {
     pub fn explanation(&self) -> String {
         let events: Vec<_> = self.events.iter().filter(|event| !event.fill).collect();
         match &self.state {
-            None => self.explain_absence(events.last().copied()),
+            None => match self.events.last().filter(|last| last.fill && !last.is_ending()) {
+                Some(lease) => format!(
+                    "It does not exist yet. It is being filled, under a lease from {}, {}.",
+                    lease.agent(""),
+                    self.ago(lease.time)
+                ),
+                None => self.explain_absence(&events),
+            },
             Some(state @ State { ttl: None, .. }) => self.explain_permanence(state, &events),
             Some(state @ State { ttl: Some(ttl), .. }) => {
                 format!("{} It expires in {}.", self.explain_lease(state, &events), span(*ttl))
@@ -78,7 +97,7 @@ impl History {
             }),
             (self.restored && self.locks_since.is_none()).then(|| {
                 format!(
-                    "The server started {}, and has no events from before then.",
+                    "The server started, or became the leader, {}, and has no events from before then.",
                     self.ago(self.started)
                 )
             }),
@@ -86,19 +105,26 @@ impl History {
         notes.into_iter().flatten().collect()
     }
 
-    fn explain_absence(&self, last: Option<&Event>) -> String {
-        let Some(last) = last else {
-            return "It does not exist, and no change to it is remembered.".into();
+    fn explain_absence(&self, events: &[&Event]) -> String {
+        let Some(last) = events.last() else {
+            return "It does not exist, and no write to it is remembered. \
+                    One whose deadline has already passed, such as EXAT 30, leaves no trace."
+                .into();
         };
         let (ago, agent) = (self.ago(last.time), last.agent(""));
         match &*last.event {
             "lapsed" | "dropped" => {
                 let grant = last.fence.and_then(|fence| self.grant_of(fence));
-                let origin = grant
-                    .map(|it| format!(" It came from {}, and was never released.", it.agent("")));
+                let origin = grant.map(|it| format!(" It came from {}.", it.agent("")));
                 format!("Gone since it expired {ago}.{}", origin.unwrap_or_default())
             }
             "evicted" => format!("Gone since it was evicted {ago}, when memory was full."),
+            "flushed" if events.len() == 1 => {
+                format!("It does not exist. If it ever did, it was gone after {agent}, {ago}.")
+            }
+            _ if last.is_past_deadline() => {
+                format!("Gone since {agent}, {ago}, gave it a deadline that had already passed.")
+            }
             _ if last.is_ending() => format!("Gone since {agent}, {ago}."),
             _ => "It does not exist, and how it went has aged out.".into(),
         }
@@ -133,12 +159,16 @@ impl History {
             return format!("Held as a {} lock{}.", state.mode, latest.unwrap_or_default());
         }
         let grant = self.grant_of(state.fence);
+        let is_lock = matches!(&*state.mode, "exclusive" | "once")
+            || grant
+                .is_some_and(|it| state.mode != "string" && it.via.as_deref() == Some("script"));
+        let held = if is_lock { "Held" } else { "Stored" };
         let origin = match grant {
-            None => "Held since before the events that are remembered.".into(),
-            Some(it) if it.event == "overwritten" => {
-                format!("Held since it was overwritten by {}, {}.", it.agent(""), self.ago(it.time))
+            None => format!("{held} since before the events that are remembered."),
+            Some(it) => {
+                let how = if it.event == "overwritten" { "it was overwritten by " } else { "" };
+                format!("{held} since {how}{}, {}.", it.agent(""), self.ago(it.time))
             }
-            Some(it) => format!("Held since {}, {}.", it.agent(""), self.ago(it.time)),
         };
         let is_renewal = |it: &&&Event| it.event == "renewed" && it.fence == Some(state.fence);
         match events.iter().rfind(is_renewal) {

@@ -5,6 +5,7 @@ use serde::Serialize;
 
 use super::{Client, Fields, History, unless_null};
 use crate::Text;
+use crate::pattern::names_a_lock;
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Lock {
@@ -49,27 +50,35 @@ pub struct Listing {
 }
 
 impl Listing {
-    /// The locks come in order of key, unless the query is for those `queued`.
+    /// Known locks come first, then strings that are named like locks, then other strings that
+    /// expire. Each group is in order of key, unless the query is for those `queued`.
     pub fn read(connection: &mut dyn ConnectionLike, query: Query<'_>) -> RedisResult<Self> {
         const PAGE: usize = 1000;
         let count = if query.queued { query.limit.saturating_add(1).min(1 << 30) } else { PAGE };
-        let (mut cursor, mut locks) = (0, Vec::new());
+        // Past this many, the server is spared describing a cache.
+        let most_strings = (query.most_scanned / 10).clamp(PAGE, 100 * PAGE).max(query.limit);
+        let (mut cursor, mut locks, mut known, mut strings) = (0, Vec::new(), 0, 0);
         for _ in 0..query.most_scanned.div_ceil(PAGE) {
             let mut command = redis::cmd("LOCK.LIST");
             command.arg(cursor).arg("MATCH").arg(query.pattern).arg("COUNT").arg(count);
+            command.arg((strings > most_strings).then_some("KNOWN"));
             let page: Vec<Value>;
             (cursor, page) =
                 command.arg(query.queued.then_some("QUEUED")).query::<(u64, _)>(connection)?;
             for item in &page {
-                locks.push(Lock::from_fields(&Fields(item))?);
+                let lock = Lock::from_fields(&Fields(item))?;
+                *(if lock.is_known() { &mut known } else { &mut strings }) += 1;
+                locks.push(lock);
             }
-            if cursor == 0 || locks.len() > query.limit {
+            if cursor == 0 || known > query.limit {
                 break;
             }
         }
         let complete = cursor == 0 && locks.len() <= query.limit;
         if !query.queued {
-            locks.sort_by(|a, b| a.key.cmp(&b.key));
+            locks.sort_by_cached_key(|it| {
+                (!it.is_known(), !it.is_known() && !names_a_lock(&it.key.0), it.key.clone())
+            });
         }
         locks.truncate(query.limit);
         Ok(Self { locks, complete })
@@ -77,6 +86,11 @@ impl Listing {
 }
 
 impl Lock {
+    /// False for a string that expires, and may as well be a cache entry.
+    pub fn is_known(&self) -> bool {
+        self.mode != "string"
+    }
+
     /// `None` for a key that does not exist.
     pub fn read(connection: &mut dyn ConnectionLike, key: &[u8]) -> RedisResult<Option<Self>> {
         unless_null(&redis::cmd("LOCK.INFO").arg(key).query(connection)?, Self::from_fields)

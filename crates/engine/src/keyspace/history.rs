@@ -236,6 +236,10 @@ impl History {
             let may_exist = &mut may_exist[usize::from(event.db.is_fills())];
             std::mem::replace(may_exist, !event.what.removes_key()) || event.what != What::Flushed
         });
+        // With no sign that it was, the flush is of interest only while nothing has followed.
+        if events.len() > 1 && events[0].what == What::Flushed {
+            events.remove(0);
+        }
         events
     }
 }

@@ -11,17 +11,18 @@ use crate::keyspace::{Annex, Holder, Mode, Slot};
 
 pub(super) fn info(cx: &mut Call<'_>, args: Args<'_>) -> Result {
     let is_filling = cx.keys.find(cx.db.fills(), args[1]).exists();
-    describe(cx, if is_filling { cx.db.fills() } else { cx.db }, args[1]);
+    describe(cx, if is_filling { cx.db.fills() } else { cx.db }, args[1], false);
     Ok(())
 }
 
-/// `LOCK.LIST cursor [MATCH pattern] [COUNT n] [QUEUED]`
+/// `LOCK.LIST cursor [MATCH pattern] [COUNT n] [QUEUED] [KNOWN]`
 pub(super) fn list(cx: &mut Call<'_>, args: Args<'_>) -> Result {
     let (cursor, mut rest) = (ScanOptions::cursor(args[1])?, &args[2..]);
-    let (mut scan_options, mut is_queued) = (Vec::new(), false);
+    let (mut scan_options, mut is_queued, mut only_known) = (Vec::new(), false, false);
     while let Some(&word) = rest.split_off_first() {
         match (&*keyword(word), rest.first()) {
             (b"QUEUED", _) => is_queued = true,
+            (b"KNOWN", _) => only_known = true,
             (b"MATCH" | b"COUNT", Some(_)) => scan_options.extend([word, operand(&mut rest)?]),
             _ => return Err(LIST_SYNTAX),
         }
@@ -38,20 +39,21 @@ pub(super) fn list(cx: &mut Call<'_>, args: Args<'_>) -> Result {
         }
         if glob.matches(&key, &mut cx.keys.meter)?
             && cx.host.sessions[cx.client].user.may_read(&key, &mut cx.keys.meter)
-            && is_listed(cx, db, &key)
+            && let Some(is_known) = listing(cx, db, &key)
+            && (is_known || !only_known)
         {
-            found.push((db, key));
+            found.push((db, key, is_known));
         }
     }
     cx.out.array(2);
     cx.out.bulk(itoa::Buffer::new().format(next));
     cx.out.array(found.len());
-    found.iter().for_each(|(db, key)| describe(cx, *db, key));
+    found.iter().for_each(|(db, key, is_known)| describe(cx, *db, key, !is_known));
     Ok(())
 }
 
 const LIST_SYNTAX: Error = Error::fixed(
-    "ERR syntax error. The form is LOCK.LIST cursor [MATCH pattern] [COUNT n] [QUEUED]",
+    "ERR syntax error. The form is LOCK.LIST cursor [MATCH pattern] [COUNT n] [QUEUED] [KNOWN]",
 );
 
 type Keys = Vec<(DbId, Box<[u8]>)>;
@@ -81,27 +83,38 @@ fn longest_queues(cx: &mut Call<'_>) -> Keys {
     queues.into_iter().map(|(_, db, key)| (db, key.into())).collect()
 }
 
-fn is_listed(cx: &mut Call<'_>, db: DbId, key: &[u8]) -> bool {
+/// `None` for a key that is not listed, and otherwise whether it is known to be a lock.
+fn listing(cx: &mut Call<'_>, db: DbId, key: &[u8]) -> Option<bool> {
     // Looking a cache entry up would count as a use of it.
     if cx.keys.peek(db, key).is_some_and(|entry| Annex::is_cached(entry.annex)) {
-        return false;
+        return None;
     }
     let has_waiters = cx.keys.watches.queue(db, key).is_some();
     let slot = cx.keys.find_lease(db, key);
-    // A string that expires may be a lock, whatever wrote it.
-    let is_lease =
-        |holder: Holder<'_>| holder.deadline != ServerTime::NEVER || holder.since.is_some();
-    slot.holders().next().is_some_and(is_lease)
-        || slot.get().is_some_and(|entry| has_waiters || entry.mark.is_lock(entry.deadline))
+    let is_known = slot.exists() && (has_waiters || is_known_lock(&slot));
+    // Any string that expires may be a lock: a restart forgets which ones NX wrote.
+    let may_be_lock = slot.holders().next().is_some_and(|it| it.deadline != ServerTime::NEVER);
+    (is_known || may_be_lock).then_some(is_known)
 }
 
+fn is_known_lock(slot: &Slot<'_>) -> bool {
+    slot.holders().next().is_some_and(|holder| holder.since.is_some())
+        || slot.get().is_some_and(|entry| entry.mark.is_lock(entry.deadline))
+}
+
+/// A string that is not known to be a lock has the mode `string`.
 pub(super) fn mode_name(slot: &Slot<'_>, db: DbId) -> Option<&'static str> {
+    mode_of(slot, db, !is_known_lock(slot))
+}
+
+fn mode_of(slot: &Slot<'_>, db: DbId, is_doubtful: bool) -> Option<&'static str> {
     let entry = slot.get()?;
     Some(match (entry.annex(), slot.holders().next().map(|holder| holder.mode)) {
         _ if db.is_fills() => "fill",
         (Annex::Running { .. }, _) => "once",
         (Annex::Done { .. }, _) => "done",
         (Annex::Cached { .. }, _) => "cached",
+        (_, Some(Mode::Exclusive)) if is_doubtful => "string",
         (_, Some(Mode::Exclusive)) => "exclusive",
         (_, Some(Mode::Shared)) => "shared",
         (_, Some(Mode::Limit(_))) => "semaphore",
@@ -110,10 +123,10 @@ pub(super) fn mode_name(slot: &Slot<'_>, db: DbId) -> Option<&'static str> {
     })
 }
 
-fn describe(cx: &mut Call<'_>, db: DbId, key: &[u8]) {
+fn describe(cx: &mut Call<'_>, db: DbId, key: &[u8], is_doubtful: bool) {
     let (now, out) = (cx.keys.now.server, &mut *cx.out);
     let slot = cx.keys.find_lease(db, key);
-    let Some(mode) = mode_name(&slot, db) else { return out.null() };
+    let Some(mode) = mode_of(&slot, db, is_doubtful) else { return out.null() };
     let mut holders: Vec<_> = slot.holders().collect();
     holders.sort_unstable_by_key(|holder| holder.fence);
     let limit = holders

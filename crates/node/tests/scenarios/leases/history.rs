@@ -191,6 +191,22 @@ fn it_says_when_a_key_is_older_than_the_process() {
     assert_eq!(story(&mut rig, "job"), [""; 0]);
     rig.call("FLUSHDB");
     assert_eq!(story(&mut rig, "job"), ["flushed flushdb"]);
+    rig.call("SET newcomer a");
+    assert_eq!(story(&mut rig, "newcomer"), ["created set"]);
+}
+
+#[test]
+fn a_string_that_may_be_a_lock_is_listed_apart_from_known_ones() {
+    let mut rig = Rig::new(settings());
+    rig.call("SET inherited a NX PX 30000");
+    rig.restart(|_| {});
+    rig.call("SETEX page 30 html");
+    rig.call("SET job a NX PX 30000");
+    for (key, mode) in [("inherited", "string"), ("page", "string"), ("job", "exclusive")] {
+        let reply = rig.call(&format!("LOCK.LIST 0 COUNT 1000 MATCH {key}"));
+        assert_eq!(fields(&reply, "mode"), [mode]);
+    }
+    assert_eq!(fields(&rig.call("LOCK.LIST 0 COUNT 1000 KNOWN"), "key"), ["job"]);
 }
 
 #[test]
