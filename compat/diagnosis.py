@@ -45,25 +45,25 @@ IN_LIBRARIES: dict[str, Findings] = {
 # The rules have their own tests. This has what a server's MONITOR might show in its own way:
 # transactions, scripts and escapes. Each line is a client's number and a command.
 FAULTY_TRAFFIC: list[tuple[int, list[str | bytes]]] = [
-    (0, ["SETNX", "steps:1", "token-one"]),
-    (0, ["EXPIRE", "steps:1", "600"]),
+    (0, ["SETNX", "steps-lock:1", "token-one"]),
+    (0, ["EXPIRE", "steps-lock:1", "600"]),
     (1, ["MULTI"]),
-    (1, ["SETNX", "steps:1", "token-two"]),
-    (1, ["EXPIRE", "steps:1", "600"]),
+    (1, ["SETNX", "steps-lock:1", "token-two"]),
+    (1, ["EXPIRE", "steps-lock:1", "600"]),
     (1, ["EXEC"]),
-    (0, ["SET", b'odd\xff"\n:1', "token-one", "NX", "EX", "600"]),
-    (0, ["EVAL", "return redis.call('del', KEYS[1])", "1", b'odd\xff"\n:1']),
-    (0, ["SET", "watched:1", "token-one", "NX", "EX", "600"]),
-    (0, ["WATCH", "watched:1"]),
-    (0, ["GET", "watched:1"]),
+    (0, ["SET", b'lock\xff"\n:1', "token-one", "NX", "EX", "600"]),
+    (0, ["EVAL", "return redis.call('del', KEYS[1])", "1", b'lock\xff"\n:1']),
+    (0, ["SET", "watched-lock:1", "token-one", "NX", "EX", "600"]),
+    (0, ["WATCH", "watched-lock:1"]),
+    (0, ["GET", "watched-lock:1"]),
     (0, ["MULTI"]),
-    (0, ["DEL", "watched:1"]),
+    (0, ["DEL", "watched-lock:1"]),
     (0, ["EXEC"]),
 ]
 IN_FAULTY_TRAFFIC: Findings = {
-    ("two-step-expiry", "steps:*"),
-    ("loser-extends", "steps:*"),
-    ("unchecked-release", 'odd\\xff"\\n:*'),
+    ("two-step-expiry", "steps-lock:*"),
+    ("loser-extends", "steps-lock:*"),
+    ("unchecked-release", 'lock\\xff"\\n:*'),
 }
 
 

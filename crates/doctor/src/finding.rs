@@ -12,6 +12,7 @@ pub enum Problem {
     UncheckedRelease,
     UncheckedRenewal,
     SeparateCheck,
+    CheckThenSet,
     ConstantToken,
     DurationAsTimestamp,
     WrongUnit,
@@ -53,6 +54,11 @@ impl Problem {
                 "separate-check",
                 "The token is checked in a GET of its own. The lock can change hands before the next command.",
                 "Check and act in one step: DELEX key IFEQ token, SET with IFEQ, or a script.",
+            ],
+            Self::CheckThenSet => [
+                "check-then-set",
+                "The lock is looked for in one command and written in the next, so two clients can both find it free.",
+                "Take it with SET key token NX PX ttl, and go on only if that succeeds.",
             ],
             Self::ConstantToken => [
                 "constant-token",

@@ -64,6 +64,10 @@ impl Watch {
     pub fn catch_up(&self, other: &mut dyn ConnectionLike, limit: Duration) -> bool {
         let markers = locked(&self.markers);
         _ = markers.try_recv();
+        // A follower answers PING, and takes a client's name, by itself. This goes to the leader,
+        // which has the names, and so does all that follows it on the connection.
+        let clients = redis::cmd("CLIENT").arg("LIST").query::<String>(other);
+        locked(&self.shared.doctor).learn_names(&clients.unwrap_or_default());
         redis::cmd("PING").arg(&self.shared.marker).exec(other).is_ok()
             && markers.recv_timeout(limit).is_ok()
     }

@@ -6,7 +6,12 @@ use rustix::process::{Pid, Signal, kill_process};
 use super::*;
 
 fn watching(server: &Server) -> Child {
-    let mut doctor = command(server, "doctor --for 10m");
+    watching_at(&format!("redis://{}", server.address))
+}
+
+fn watching_at(url: &str) -> Child {
+    let mut doctor = Command::new(BINARY);
+    doctor.args(["doctor", "--for", "10m", "--url", url]);
     let mut doctor = doctor.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     let mut greeting = String::new();
     BufReader::new(doctor.stderr.as_mut().unwrap()).read_line(&mut greeting).unwrap();
@@ -30,7 +35,7 @@ fn it_names_a_faulty_client_that_connected_before_it() {
     let server = start();
     let mut client = named(&server, "billing", &[]);
     let doctor = watching(&server);
-    for line in ["SETNX order:# secret-#", "EXPIRE order:# 600", "DEL order:#"] {
+    for line in ["SETNX order:# secret-9f3c1a7e5b#", "EXPIRE order:# 600", "DEL order:#"] {
         (1..=3).for_each(|n| _ = client.call(&line.replace('#', &n.to_string())));
     }
     let (status, text) = interrupt(doctor);
@@ -40,6 +45,20 @@ fn it_names_a_faulty_client_that_connected_before_it() {
     );
     assert_has(&text, &["two-step-expiry: order:*", "2 findings", "3 attempts"]);
     assert!(status == Some(3) && !text.contains("secret"), "{text}");
+}
+
+#[test]
+fn through_a_follower_it_sees_all_the_traffic_and_the_names() {
+    let site = site::Site::formed(3);
+    let [_, follower, _] = site.roles();
+    let doctor = watching_at(&site.url(follower));
+    let mut client = site.connect(follower);
+    for line in ["CLIENT SETNAME billing", "SET lock t NX EX 600", "DEL lock"] {
+        client.call(line);
+    }
+    let (_, text) = interrupt(doctor);
+    assert_has(&text, &["unchecked-release: lock", "(billing)"]);
+    assert!(!text.contains("had not arrived"), "{text}");
 }
 
 #[test]

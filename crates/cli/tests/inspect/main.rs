@@ -2,6 +2,9 @@
 
 mod doctor;
 mod locks;
+#[allow(dead_code, reason = "the cluster tests use the rest")]
+#[path = "../cluster/site.rs"]
+mod site;
 #[allow(dead_code, reason = "the process tests use the rest")]
 #[path = "../process/support.rs"]
 mod support;

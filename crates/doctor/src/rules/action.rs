@@ -21,6 +21,11 @@ impl Expiry {
         millis.saturating_add(if self.is_absolute { 0 } else { now })
     }
 
+    /// A renewal may end a lease on purpose, or leave it the last few milliseconds of a minimum.
+    pub fn may_be_an_ending(self) -> bool {
+        self.amount <= 1 || (!self.is_absolute && self.amount <= 60 && self.amount % 5 != 0)
+    }
+
     pub fn mistake(self, now: i64) -> Option<crate::Problem> {
         const YEAR: i64 = 365 * 86_400_000;
         let Self { amount, is_seconds, is_absolute } = self;
@@ -32,8 +37,13 @@ impl Expiry {
                 return Some(crate::Problem::DurationAsTimestamp);
             }
             (true, _) => left < -YEAR,
-            // Nobody means 8 hours 20 minutes by 30000, but whole hours may be meant.
-            (false, true) => amount >= 5000 && amount % 1000 == 0 && amount % 3600 != 0,
+            // Nobody means 8 hours 20 minutes by 30000, or 25 hours by 90000. Some hours or some
+            // days may be meant, but not the 1,000 days that are one day's milliseconds.
+            (false, true) => {
+                let is_hours = amount % 3600 == 0 && amount <= 86_400;
+                let is_days = amount % 86_400 == 0 && amount % 60_000 != 0;
+                amount >= 5000 && amount % 1000 == 0 && !is_hours && !is_days
+            }
             (false, false) => (1..=60).contains(&amount),
         };
         is_wrong_unit.then_some(crate::Problem::WrongUnit)
@@ -47,6 +57,7 @@ pub(super) enum Action<'a> {
         token: &'a [u8],
         expiry: Option<Expiry>,
         may_queue: bool,
+        is_native: bool,
     },
     Write {
         value: &'a [u8],
@@ -59,12 +70,16 @@ pub(super) enum Action<'a> {
     },
     Persist,
     Delete,
+    /// A read of the value that deletes it.
+    Consume,
     /// A release, or with an expiry a renewal, that the server does only for this token.
     Checked {
         token: &'a [u8],
         expiry: Option<Expiry>,
     },
     Read,
+    /// A read that does not show the value.
+    Probe,
     /// Something that is done to data, and not to a lock.
     Compute,
     /// Leaves the key in a state that cannot be told.
@@ -75,11 +90,12 @@ pub(super) enum Action<'a> {
 pub(super) fn actions<'a>(args: &[&'a [u8]]) -> Vec<(&'a [u8], Action<'a>)> {
     use Action::*;
     let each = |keys: &[&'a [u8]], action| keys.iter().map(|key| (*key, action)).collect();
-    let bid = |token, expiry| Bid { token, expiry, may_queue: false };
+    let bid = |token, expiry| Bid { token, expiry, may_queue: false, is_native: false };
     let write = |value, expiry| Write { value, expiry, keeps_ttl: false };
     let action = match *args {
         [b"del" | b"unlink", ref keys @ ..] => return each(keys, Delete),
-        [b"mget" | b"exists", ref keys @ ..] => return each(keys, Read),
+        [b"mget", ref keys @ ..] => return each(keys, Read),
+        [b"exists", ref keys @ ..] => return each(keys, Probe),
         [b"rename" | b"renamenx" | b"copy" | b"move" | b"lock.break", ref keys @ ..] => {
             return each(keys, Forget);
         }
@@ -102,7 +118,8 @@ pub(super) fn actions<'a>(args: &[&'a [u8]]) -> Vec<(&'a [u8], Action<'a>)> {
         | [b"getex", _, form, amount, ref options @ ..] => Expiry::new(form, amount)
             .map(|expiry| Expire { expiry, only_if_none: has(options, "nx") }),
         [b"persist", _] | [b"getex", _, _] => Some(Persist),
-        [b"getdel" | b"delex", _] => Some(Delete),
+        [b"delex", _] => Some(Delete),
+        [b"getdel", _] => Some(Consume),
         [b"delex", _, test, _] if !has(&[test], "ifeq") => Some(Forget),
         [b"delex", _, _, token] | [b"delifeq" | b"lock.release", _, token] => {
             Some(Checked { token, expiry: None })
@@ -115,9 +132,12 @@ pub(super) fn actions<'a>(args: &[&'a [u8]]) -> Vec<(&'a [u8], Action<'a>)> {
         {
             Some(Forget)
         }
-        [b"lock.acquire", _, token, ttl, ref options @ ..] => {
-            Some(Bid { token, expiry: Expiry::new(b"px", ttl), may_queue: has(options, "wait") })
-        }
+        [b"lock.acquire", _, token, ttl, ref options @ ..] => Some(Bid {
+            token,
+            expiry: Expiry::new(b"px", ttl),
+            may_queue: has(options, "wait"),
+            is_native: true,
+        }),
         [b"get" | b"getex" | b"getrange" | b"digest", _, ..] => Some(Read),
         [b"incr" | b"incrby" | b"incrbyfloat" | b"decr" | b"decrby" | b"append", _, ..] => {
             Some(Compute)
@@ -141,7 +161,9 @@ fn set<'a>(value: &'a [u8], options: &[&'a [u8]]) -> Action<'a> {
             Action::Checked { token: value, expiry }
         }
         Some(_) => Action::Forget,
-        None if has(options, "nx") => Action::Bid { token: value, expiry, may_queue: false },
+        None if has(options, "nx") => {
+            Action::Bid { token: value, expiry, may_queue: false, is_native: false }
+        }
         None => Action::Write { value, expiry, keeps_ttl: has(options, "keepttl") },
     }
 }

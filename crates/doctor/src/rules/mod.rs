@@ -2,6 +2,8 @@
 //! shadow of its key. Every table here has a fixed ceiling.
 
 mod action;
+mod evidence;
+mod lease;
 mod shadow;
 mod tally;
 
@@ -15,11 +17,12 @@ use self::action::{Action, actions};
 use self::shadow::{Address, Digest, PastBid, Scene, Shadow, Verdict};
 use self::tally::{Sighting, Tally};
 use crate::monitor::Line;
-use crate::{Problem, Report, Text};
+use crate::{Problem, Report, Text, pattern};
 
 const MOST_KEYS: NonZeroUsize = NonZeroUsize::new(100_000).unwrap();
 const MOST_CLIENTS: NonZeroUsize = NonZeroUsize::new(20_000).unwrap();
-const MOST_PATTERNS: NonZeroUsize = NonZeroUsize::new(1000).unwrap();
+const MOST_PATTERNS: NonZeroUsize = NonZeroUsize::new(10_000).unwrap();
+const MOST_MISSES: NonZeroUsize = NonZeroUsize::new(20_000).unwrap();
 /// The most keys, arguments and sightings that are kept for one script or transaction.
 const MOST_PER_STEP: usize = 64;
 const LONGEST_NAME: usize = 128;
@@ -31,7 +34,8 @@ struct Client {
     name: Option<Text>,
     in_transaction: bool,
     watched: Vec<Digest>,
-    last_read: Option<Digest>,
+    /// The key that its last action looked at, and whether it saw the value.
+    last_look: Option<(Digest, bool)>,
     /// Its latest bids: the key, whether it won, and in which step.
     bids: Vec<(Digest, bool, u64)>,
 }
@@ -41,11 +45,21 @@ struct Client {
 struct Step {
     number: u64,
     client: Address,
-    /// A script's arguments, and the keys that it has read or bid for.
+    /// A script's keys and arguments, and whether an argument is more than a small number.
     arguments: Vec<Digest>,
-    examined: Vec<Digest>,
+    may_have_token: bool,
+    /// The keys that a script has looked at or bid for, and how.
+    examined: Vec<(Digest, Look)>,
     /// These wait for the step's end, as the rest of it may put them right.
     sightings: Vec<Sighting>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Look {
+    Existence,
+    Value,
+    /// The script has tried to take the key, so what follows is part of that.
+    Take,
 }
 
 /// Finds unsafe locking in a server's traffic, in bounded memory.
@@ -55,6 +69,10 @@ pub struct Doctor {
     clients: LruCache<Address, Client>,
     /// For each key pattern, the suspect token that was last released.
     last_tokens: LruCache<Text, Digest>,
+    /// For each key pattern, how many more of its keys act as locks than as data.
+    votes: LruCache<Text, i64>,
+    /// The keys that were last looked for in vain.
+    misses: LruCache<Digest, ()>,
     step: Step,
     tally: Tally,
     now: i64,
@@ -69,6 +87,8 @@ impl Default for Doctor {
             shadows: LruCache::new(MOST_KEYS),
             clients: LruCache::new(MOST_CLIENTS),
             last_tokens: LruCache::new(MOST_PATTERNS),
+            votes: LruCache::new(MOST_PATTERNS),
+            misses: LruCache::new(MOST_MISSES),
             step: Step::default(),
             tally: Tally::default(),
             now: 0,
@@ -113,9 +133,11 @@ impl Doctor {
         let mut tally = self.tally.clone();
         let stuck = self.shadows.iter().filter_map(|(key, shadow)| stuck(*key, shadow, self.now));
         for sighting in self.step.sightings.iter().cloned().chain(stuck) {
-            tally.add(sighting, |address| describe(&self.clients, address));
+            tally.add(sighting, |address| name_of(&self.clients, address));
         }
-        Report { commands: self.commands, attempts: self.attempts, findings: tally.into_findings() }
+        let is_of_locks = |pattern: &Text| self.votes.peek(pattern).is_some_and(|lead| *lead > 0);
+        let findings = tally.into_findings(is_of_locks, |address| name_of(&self.clients, address));
+        Report { commands: self.commands, attempts: self.attempts, findings }
     }
 
     /// Deals with a line that came straight from a client.
@@ -157,8 +179,12 @@ impl Doctor {
                 let count = str::from_utf8(count).ok().and_then(|count| count.parse().ok());
                 let (keys, arguments) =
                     count.and_then(|it| rest.split_at_checked(it)).unwrap_or_default();
-                self.step.arguments =
-                    arguments.iter().take(MOST_PER_STEP).map(|it| hasher.hash_one(it)).collect();
+                // Some scripts are given the token as a key.
+                let given = arguments.iter().chain(keys).take(MOST_PER_STEP);
+                self.step.arguments = given.map(|it| hasher.hash_one(it)).collect();
+                let is_amount =
+                    |it: &&[u8]| it.len() < SHORTEST_TOKEN && it.iter().all(u8::is_ascii_digit);
+                self.step.may_have_token = !arguments.iter().all(is_amount);
                 for key in keys.iter().map(digest_of) {
                     if let Some(shadow) = self.shadows.get_mut(&key) {
                         let verdict = shadow.meet_script(&self.step.arguments, self.now);
@@ -175,25 +201,34 @@ impl Doctor {
         let digest = |token: &[u8]| hasher.hash_one(token);
         let (address, step) = (Arc::clone(&self.step.client), self.step.number);
         let is_bid = matches!(action, Action::Bid { .. });
-        let is_read = matches!(action, Action::Read);
-        if in_script && (is_bid || is_read) && self.step.examined.len() < MOST_PER_STEP {
-            self.step.examined.push(key);
+        let sees_value = matches!(action, Action::Read);
+        let is_look = sees_value || matches!(action, Action::Probe);
+        let is_write = matches!(action, Action::Write { .. });
+        let token = self.shadows.peek(&key).and_then(|shadow| shadow.token(self.now));
+        let has_token = in_script && token.is_some_and(|it| self.step.arguments.contains(&it));
+        let is_examined = in_script && self.step.examine(key, action);
+        let is_compared = is_examined && self.step.compares(key, has_token);
+        let follows_miss = (is_bid || is_write) && self.misses.pop(&key).is_some();
+        if is_look && !in_script && token.is_none() {
+            self.misses.put(key, ());
         }
-        let is_examined = in_script && self.step.examined.contains(&key);
 
         let client = self.client();
-        let is_watched = client.watched.contains(&key) && (client.in_transaction || is_read);
-        let is_checked = is_examined || is_watched;
-        let last_read =
-            std::mem::replace(&mut client.last_read, (is_read && !is_checked).then_some(key));
+        let is_watched = client.watched.contains(&key) && (client.in_transaction || is_look);
+        let is_conditional = is_examined || is_watched;
+        let look = (is_look && !is_conditional).then_some((key, sees_value));
+        let last_look = std::mem::replace(&mut client.last_look, look);
         let past_bid =
             client.bids.iter().position(|bid| bid.0 == key).map(|at| client.bids.remove(at));
         let scene = Scene {
             at: self.now,
             client: &address,
             digest: &digest,
-            is_checked,
-            follows_read: last_read == Some(key) && !is_checked,
+            is_conditional,
+            is_checked: is_compared || is_watched,
+            has_token,
+            follows_look: last_look.filter(|it| it.0 == key).map(|it| it.1),
+            follows_miss,
             follows_bid: past_bid
                 .filter(|(.., then)| !in_script || *then == step)
                 .map(|(_, is_won, then)| PastBid { is_won, is_atomic: then == step }),
@@ -209,7 +244,8 @@ impl Doctor {
             }
             _ => None,
         };
-        if is_bid || grant.is_some() {
+        let is_careless_take = is_write && scene.is_careless_take() && pattern::names_a_lock(name);
+        if is_bid || grant.is_some() || is_careless_take {
             self.attempts += 1;
             self.start_shadow(key, name);
             // The old token that this script came with was for a new attempt.
@@ -218,10 +254,15 @@ impl Doctor {
             self.retract(key, &[Problem::StrippedTtl]);
         }
         let Some(shadow) = self.shadows.get_mut(&key) else { return };
+        let old_vote = shadow.evidence.vote();
         let verdict = match grant {
             Some((token, expiry)) => shadow.grant(token, expiry, &scene),
             None => shadow.apply(action, &scene),
         };
+        let swing = shadow.evidence.vote() - old_vote;
+        if swing != 0 {
+            *self.votes.get_or_insert_mut(shadow.pattern.clone(), || 0) += swing;
+        }
         // A bid that had its own expiry has no second step.
         if let (Some(is_won), Action::Bid { expiry: None, .. }) = (verdict.is_won, action) {
             let bids = &mut self.client().bids;
@@ -240,7 +281,8 @@ impl Doctor {
     }
 
     fn note(&mut self, key: Digest, mut verdict: Verdict) {
-        let Some(Shadow { pattern, .. }) = self.shadows.peek(&key) else { return };
+        let shadow = self.shadows.peek(&key).filter(|shadow| !shadow.evidence.is_data());
+        let Some(Shadow { pattern, evidence, .. }) = shadow else { return };
         if verdict
             .suspect_token
             .is_some_and(|it| self.last_tokens.put(pattern.clone(), it) == Some(it))
@@ -249,7 +291,16 @@ impl Doctor {
         }
         for (problem, count) in verdict.problems {
             let (pattern, client) = (pattern.clone(), Arc::clone(&self.step.client));
-            self.step.sightings.push(Sighting { problem, key, pattern, client, count });
+            // A deadline in the past is wrong whatever the key is for.
+            let is_conclusive = evidence.is_conclusive() || problem == Problem::DurationAsTimestamp;
+            self.step.sightings.push(Sighting {
+                problem,
+                key,
+                pattern,
+                client,
+                count,
+                is_conclusive,
+            });
         }
         if self.step.sightings.len() > MOST_PER_STEP {
             self.settle();
@@ -262,12 +313,37 @@ impl Doctor {
 
     fn settle(&mut self) {
         for sighting in self.step.sightings.drain(..) {
-            self.tally.add(sighting, |address| describe(&self.clients, address));
+            self.tally.add(sighting, |address| name_of(&self.clients, address));
         }
     }
 
     fn client(&mut self) -> &mut Client {
         self.clients.get_or_insert_mut(Arc::clone(&self.step.client), Client::default)
+    }
+}
+
+impl Step {
+    /// Notes what a script does to a key, and tells whether it has looked at it by now.
+    fn examine(&mut self, key: Digest, action: Action<'_>) -> bool {
+        let is_examined = self.examined.iter().any(|it| it.0 == key);
+        let look = match action {
+            Action::Probe => Look::Existence,
+            Action::Read => Look::Value,
+            Action::Bid { .. } => Look::Take,
+            Action::Write { .. } if is_examined => Look::Take,
+            _ => return is_examined,
+        };
+        if self.examined.len() < 3 * MOST_PER_STEP && !self.examined.contains(&(key, look)) {
+            self.examined.push((key, look));
+        }
+        true
+    }
+
+    /// A token that is not the shadow's gets the benefit of the doubt: the holder may be older
+    /// than the watch, or the script may compare a part of the value.
+    fn compares(&self, key: Digest, has_token: bool) -> bool {
+        self.examined.contains(&(key, Look::Take))
+            || (self.examined.contains(&(key, Look::Value)) && (has_token || self.may_have_token))
     }
 }
 
@@ -279,12 +355,10 @@ impl Client {
 
 fn stuck(key: Digest, shadow: &Shadow, now: i64) -> Option<Sighting> {
     let (client, pattern) = (Arc::clone(shadow.stuck_holder(now)?), shadow.pattern.clone());
-    Some(Sighting { problem: Problem::NoExpiry, key, pattern, client, count: 1 })
+    let is_conclusive = shadow.evidence.is_conclusive();
+    Some(Sighting { problem: Problem::NoExpiry, key, pattern, client, count: 1, is_conclusive })
 }
 
-fn describe(clients: &LruCache<Address, Client>, address: &Address) -> Text {
-    match clients.peek(address).and_then(|client| client.name.as_ref()) {
-        Some(Text(name)) => Text([address.as_bytes(), b" (", name, b")"].concat()),
-        None => address.as_bytes().into(),
-    }
+fn name_of(clients: &LruCache<Address, Client>, address: &Address) -> Option<Text> {
+    clients.peek(address)?.name.clone()
 }

@@ -7,13 +7,15 @@
 use std::sync::Arc;
 
 use super::action::{Action, Expiry};
+use super::evidence::{Evidence, is_random, is_word};
+use super::lease::{Formers, Lease};
 use crate::{Problem, Text, pattern};
 
 /// Stands for a key or a token, so that neither is kept.
 pub(super) type Digest = u64;
 pub(super) type Address = Arc<str>;
 
-/// How soon after a bid an EXPIRE is taken for its second step.
+/// How long after a bid its EXPIRE may still be on the way.
 const SECOND_STEP_MILLIS: i64 = 2000;
 /// The refusals of one key in one second that make a storm.
 const STORM: u64 = 500;
@@ -23,12 +25,30 @@ pub(super) struct Scene<'a> {
     pub at: i64,
     pub client: &'a Address,
     pub digest: &'a dyn Fn(&[u8]) -> Digest,
-    /// A script or a watched transaction has read the key, so what it does now is conditional.
+    /// A script or a watched transaction has looked at the key, so what it does is conditional.
+    pub is_conditional: bool,
+    /// The condition may be a comparison of tokens.
     pub is_checked: bool,
-    /// The client's last action was a read of this key.
-    pub follows_read: bool,
+    /// A script was given the holder's token.
+    pub has_token: bool,
+    /// The client's last action was a look at this key, and this tells if it saw the value.
+    pub follows_look: Option<bool>,
+    /// Some client has just found the key missing.
+    pub follows_miss: bool,
     /// The client's last action was a bid for this key.
     pub follows_bid: Option<PastBid>,
+}
+
+impl Scene<'_> {
+    /// Whether a plain write now would rest on a look that may be out of date.
+    pub fn is_careless_take(&self) -> bool {
+        self.follows_look.is_some() && self.follows_miss && !self.is_conditional
+    }
+
+    /// What is wrong with an act that checks no token itself.
+    fn fault(&self, unchecked: Problem) -> Problem {
+        if self.follows_look == Some(true) { Problem::SeparateCheck } else { unchecked }
+    }
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -48,40 +68,22 @@ pub(super) struct Verdict {
 }
 
 impl Verdict {
-    fn add(&mut self, problem: Problem) {
-        self.problems.push((problem, 1));
+    fn add(&mut self, problem: impl Into<Option<Problem>>) {
+        self.problems.extend(problem.into().map(|problem| (problem, 1)));
     }
-}
-
-struct Lease {
-    token: Digest,
-    client: Address,
-    since: i64,
-    deadline: Option<i64>,
-    had_expiry: bool,
-    is_certain: bool,
-    is_token_suspect: bool,
-    /// A doubtful expiry, kept until the key proves to be a lock.
-    mistake: Option<Problem>,
-}
-
-/// A holder whose lease ran out before it released.
-struct Former {
-    token: Digest,
-    client: Address,
-    successors: u32,
 }
 
 pub(super) struct Shadow {
     pub pattern: Text,
-    is_named_lock: bool,
-    /// It has been used as a cache entry, a default or a counter.
-    is_data: bool,
+    pub evidence: Evidence,
     was_released: bool,
     /// Grants from a queue are not shown, so its leases cannot be timed.
     has_queue: bool,
     lease: Option<Lease>,
-    former: Option<Former>,
+    formers: Formers,
+    last_loser: Option<Address>,
+    /// The client that looked for the key and then wrote it without NX.
+    careless_taker: Option<Address>,
     /// The start of the current second, and the refusals in it.
     refusals: (i64, u64),
 }
@@ -90,31 +92,39 @@ impl Shadow {
     pub fn new(key: &[u8]) -> Self {
         Self {
             pattern: pattern::of(key),
-            is_named_lock: pattern::names_a_lock(key),
-            is_data: false,
+            evidence: Evidence::new(key),
             was_released: false,
             has_queue: false,
             lease: None,
-            former: None,
+            formers: Formers::default(),
+            last_loser: None,
+            careless_taker: None,
             refusals: (0, 0),
         }
     }
 
-    /// The holder, if this is a lock that has had time to get an expiry and has none.
+    /// The holder's token.
+    pub fn token(&self, now: i64) -> Option<Digest> {
+        self.lease.as_ref().filter(|it| it.deadline.is_none_or(|end| end >= now)).map(|it| it.token)
+    }
+
+    /// The holder, if it has had time to set an expiry and has set none.
     pub fn stuck_holder(&self, now: i64) -> Option<&Address> {
-        let lease = self.lease.as_ref().filter(|_| self.is_proven())?;
+        let lease = self.lease.as_ref().filter(|_| self.evidence.vote() > 0)?;
         (!lease.had_expiry && now - lease.since > SECOND_STEP_MILLIS).then_some(&lease.client)
     }
 
     pub fn apply(&mut self, action: Action<'_>, scene: &Scene<'_>) -> Verdict {
         let mut verdict = Verdict::default();
         self.lapse(scene.at);
+        let is_holders_act = matches!(action, Action::Delete | Action::Expire { .. });
+        self.evidence.is_declared |=
+            is_holders_act && scene.is_checked && scene.has_token && scene.follows_bid.is_none();
         match action {
-            Action::Bid { token, expiry, may_queue } => {
+            Action::Bid { token, expiry, may_queue, is_native } => {
                 self.has_queue |= may_queue && (self.lease.is_some() || !self.was_released);
-                // A miss and then an NX write is how a cache is filled. Zero starts a counter.
-                self.is_data |= token == b"0"
-                    || (!self.is_named_lock && (scene.follows_read || token.len() > 256));
+                self.evidence.is_declared |= is_native;
+                self.evidence.note_bid(token, scene.follows_miss);
                 self.bid(token, expiry, scene, &mut verdict);
             }
             Action::Write { value, expiry, keeps_ttl } => {
@@ -124,33 +134,33 @@ impl Shadow {
                 self.expire(expiry, only_if_none, scene, &mut verdict)
             }
             Action::Persist => self.strip(&mut verdict),
-            Action::Delete => {
-                if !scene.is_checked {
+            Action::Delete | Action::Consume => {
+                self.evidence.looks_like_data |= matches!(action, Action::Consume);
+                // A flag that shuts a user out is set the same way, but its setter leaves it.
+                if self.careless_taker.take().is_some_and(|it| it == *scene.client) {
+                    verdict.add(Problem::CheckThenSet);
+                    verdict
+                        .add((!scene.is_checked).then(|| scene.fault(Problem::UncheckedRelease)));
+                } else if !scene.is_checked {
                     self.act_unchecked(Problem::UncheckedRelease, scene, &mut verdict);
                 }
-                self.release(&mut verdict);
+                self.release(scene, &mut verdict);
             }
             Action::Checked { token, expiry } => {
                 let token = (scene.digest)(token);
-                self.present(|it| it == token, &mut verdict);
+                self.evidence.is_declared = true;
+                verdict.add(self.formers.take(|former| former.token == Some(token)));
                 match (self.lease.as_mut().filter(|lease| lease.token == token), expiry) {
-                    (Some(lease), Some(expiry)) => lease.expire(expiry, scene.at),
-                    (Some(_), None) => self.release(&mut verdict),
+                    (Some(lease), Some(expiry)) => verdict.add(lease.expire(expiry, scene.at)),
+                    (Some(_), None) => self.release(scene, &mut verdict),
                     (None, _) => {}
                 }
             }
-            Action::Read => {
-                // Only a lock's holder has reason to read it, and a lock has an expiry.
-                let is_own = |it: &Lease| it.client == *scene.client && it.deadline.is_some();
-                self.is_data |= !self.is_named_lock
-                    && !scene.is_checked
-                    && self.lease.as_ref().is_some_and(|lease| !is_own(lease));
+            Action::Read | Action::Probe => {
+                self.look(matches!(action, Action::Read), scene, &mut verdict)
             }
-            Action::Compute => self.is_data = true,
-            Action::Forget => (self.lease, self.former, self.was_released) = (None, None, false),
-        }
-        if self.is_data {
-            verdict = Verdict { is_won: verdict.is_won, ..Verdict::default() };
+            Action::Compute => self.evidence.is_counter = true,
+            Action::Forget => (self.lease, self.formers, self.was_released) = Default::default(),
         }
         verdict
     }
@@ -159,32 +169,42 @@ impl Shadow {
     pub fn meet_script(&mut self, arguments: &[Digest], at: i64) -> Verdict {
         let mut verdict = Verdict::default();
         self.lapse(at);
-        if !self.is_data {
-            self.present(|token| arguments.contains(&token), &mut verdict);
-            if self.lease.as_ref().is_some_and(|lease| !arguments.contains(&lease.token)) {
-                self.refuse(at, &mut verdict);
-            }
+        verdict.add(self.formers.take(|it| it.token.is_some_and(|it| arguments.contains(&it))));
+        if self.lease.as_ref().is_some_and(|lease| !arguments.contains(&lease.token)) {
+            self.refuse(at, &mut verdict);
         }
         verdict
     }
 
     /// A script has found the key free, or its own, and writes a token to it.
     pub fn grant(&mut self, token: &[u8], expiry: Option<Expiry>, scene: &Scene<'_>) -> Verdict {
+        // One that replaces a live value with another is keeping a record.
+        self.evidence.looks_like_data |= self.token(scene.at).is_some() && !scene.has_token;
         self.lease = None;
-        self.apply(Action::Bid { token, expiry, may_queue: false }, scene)
-    }
-
-    /// Deduplication keys and defaults are written with NX too, but nobody releases them.
-    fn is_proven(&self) -> bool {
-        !self.is_data && (self.is_named_lock || self.was_released)
+        self.apply(Action::Bid { token, expiry, may_queue: false, is_native: false }, scene)
     }
 
     fn lapse(&mut self, now: i64) {
-        if let Some(Lease { token, client, mistake, .. }) =
-            self.lease.take_if(|lease| lease.deadline.is_some_and(|deadline| deadline < now))
-        {
-            let is_timed = !self.has_queue && mistake != Some(Problem::DurationAsTimestamp);
-            self.former = is_timed.then_some(Former { token, client, successors: 0 });
+        let lapsed = self.lease.take_if(|lease| lease.deadline.is_some_and(|end| end < now));
+        if let Some(lease) = lapsed.filter(|lease| !self.has_queue && !lease.is_stillborn) {
+            self.formers.add(lease, self.evidence.is_unread());
+        }
+    }
+
+    fn look(&mut self, sees_value: bool, scene: &Scene<'_>, verdict: &mut Verdict) {
+        let is_holder = self.is_held_by(scene.client);
+        if sees_value && self.lease.is_some() && !scene.has_token {
+            self.evidence.note_read();
+        }
+        if scene.is_conditional || is_holder {
+            return;
+        }
+        // The holder that checks first finds that it is too late, and so sends no release.
+        if sees_value && self.evidence.is_conclusive() {
+            verdict.add(self.formers.take(|it| it.would_check && it.is_on(scene.client)));
+        }
+        if self.lease.is_some() && scene.follows_look.is_some() {
+            self.refuse(scene.at, verdict);
         }
     }
 
@@ -196,47 +216,40 @@ impl Shadow {
         verdict: &mut Verdict,
     ) {
         let digest = (scene.digest)(token);
+        verdict.is_won = Some(self.lease.is_none());
+        self.formers.note_bid(digest, scene.client, self.lease.is_none());
         if let Some(lease) = &mut self.lease {
             let is_same = lease.token == digest;
             let is_rival = lease.client != *scene.client;
-            lease.is_token_suspect |= is_same && is_rival && lease.is_certain && !scene.is_checked;
+            lease.is_token_suspect |= is_rival && lease.is_certain && !scene.is_conditional;
+            lease.is_token_suspect &= is_same;
             // If the holder asks again, it may have lost the first time, or be renewing.
             if let Some(expiry) = expiry.filter(|_| is_same && !lease.is_token_suspect) {
                 lease.expire(expiry, scene.at);
             }
-            verdict.is_won = Some(false);
+            let is_again =
+                self.last_loser.replace(Arc::clone(scene.client)).as_ref() == Some(scene.client);
+            self.evidence.note_refusal(is_rival, is_again && !is_same && is_random(token));
             // A script's refusals are counted as it starts.
-            if !scene.is_checked {
+            if !scene.is_conditional {
                 self.refuse(scene.at, verdict);
             }
             return;
         }
-        self.former.take_if(|former| former.token == digest && former.client == *scene.client);
-        self.former.iter_mut().for_each(|former| former.successors += 1);
-        self.lease = Some(Lease {
+        self.evidence.note_grant();
+        let lease = self.lease.insert(Lease {
             token: digest,
             client: Arc::clone(scene.client),
             since: scene.at,
             deadline: None,
             had_expiry: false,
             is_certain: self.was_released,
+            is_token_random: is_random(token),
             is_token_suspect: is_word(token),
-            mistake: None,
+            follows_look: scene.follows_look.is_some(),
+            is_stillborn: false,
         });
-        verdict.is_won = Some(true);
-        expiry.inspect(|expiry| self.set_first_expiry(*expiry, scene.at, verdict));
-    }
-
-    fn set_first_expiry(&mut self, expiry: Expiry, now: i64, verdict: &mut Verdict) {
-        let (is_proven, Some(lease)) = (self.is_proven(), &mut self.lease) else { return };
-        lease.expire(expiry, now);
-        lease.mistake = expiry.mistake(now);
-        match lease.mistake {
-            // This one is wrong whatever the key is for.
-            Some(problem @ Problem::DurationAsTimestamp) => verdict.add(problem),
-            Some(_) if is_proven => verdict.problems.extend(lease.mistake.take().map(|it| (it, 1))),
-            _ => {}
-        }
+        verdict.add(expiry.and_then(|expiry| lease.expire(expiry, scene.at)));
     }
 
     fn refuse(&mut self, now: i64, verdict: &mut Verdict) {
@@ -244,7 +257,7 @@ impl Shadow {
             self.refusals = (now, 0);
         }
         self.refusals.1 += 1;
-        if self.refusals.1 >= STORM && self.is_proven() {
+        if self.refusals.1 >= STORM {
             let newly_counted = if self.refusals.1 == STORM { STORM } else { 1 };
             verdict.problems.push((Problem::PollingStorm, newly_counted));
         }
@@ -257,14 +270,10 @@ impl Shadow {
         scene: &Scene<'_>,
         verdict: &mut Verdict,
     ) {
-        if let Some(lease) = self.lease.as_ref().filter(|lease| !lease.had_expiry) {
+        if let Some(lease) = self.lease.as_mut().filter(|lease| !lease.had_expiry) {
             let is_atomic = scene.follows_bid.is_some_and(|bid| bid.is_atomic);
-            let follows_bid =
-                scene.follows_bid.is_some() || scene.at - lease.since <= SECOND_STEP_MILLIS;
-            if !is_atomic && (follows_bid || self.is_proven()) {
-                verdict.add(Problem::TwoStepExpiry);
-            }
-            return self.set_first_expiry(expiry, scene.at, verdict);
+            verdict.add((!is_atomic).then_some(Problem::TwoStepExpiry));
+            return verdict.add(lease.expire(expiry, scene.at));
         }
         if only_if_none && self.lease.as_ref().is_some_and(|lease| lease.deadline.is_some()) {
             return;
@@ -275,7 +284,7 @@ impl Shadow {
             _ if scene.is_checked => {}
             _ => self.act_unchecked(Problem::UncheckedRenewal, scene, verdict),
         }
-        self.lease.iter_mut().for_each(|lease| lease.expire(expiry, scene.at));
+        verdict.add(self.lease.as_mut().and_then(|lease| lease.expire(expiry, scene.at)));
     }
 
     fn write(
@@ -286,21 +295,21 @@ impl Shadow {
         scene: &Scene<'_>,
         verdict: &mut Verdict,
     ) {
-        let (token, is_proven) = ((scene.digest)(value), self.is_proven());
+        let token = (scene.digest)(value);
         let Some(lease) = &mut self.lease else {
-            self.is_data |= !self.is_named_lock;
+            self.evidence.looks_like_data = true;
+            self.careless_taker = scene.is_careless_take().then(|| Arc::clone(scene.client));
             return;
         };
+        // A run-once key is rightly replaced by its result, and a default by a choice.
         let is_renewal = std::mem::replace(&mut lease.token, token) == token;
+        self.evidence.looks_like_data |= !is_renewal && !is_random(value);
         if let Some(expiry) = expiry {
-            lease.expire(expiry, scene.at);
-            // A run-once key is rightly replaced by its result.
-            self.is_data |= !is_renewal && !is_proven;
-            if !scene.is_checked {
+            verdict.add(lease.expire(expiry, scene.at));
+            if !scene.is_conditional {
                 self.act_unchecked(Problem::UncheckedRenewal, scene, verdict);
             }
         } else if !keeps_ttl {
-            self.is_data |= lease.deadline.is_none() && !is_proven;
             self.strip(verdict);
         }
     }
@@ -313,44 +322,27 @@ impl Shadow {
 
     /// With no token to go by, the connection tells whose act it is.
     fn act_unchecked(&mut self, problem: Problem, scene: &Scene<'_>, verdict: &mut Verdict) {
-        let is_holder = self.lease.as_ref().is_some_and(|lease| lease.client == *scene.client);
-        let is_former = self.former.as_ref().is_some_and(|former| {
-            former.client == *scene.client && former.successors <= 1 && !is_holder
-        });
-        if is_former {
-            self.present(|_| true, verdict);
-        }
-        if is_former || self.lease.is_some() {
-            verdict.add(if scene.follows_read { Problem::SeparateCheck } else { problem });
+        let is_holder = self.is_held_by(scene.client);
+        let lateness = self.formers.take(|former| !is_holder && former.is_on(scene.client));
+        verdict.add(lateness);
+        if lateness.is_some() || self.lease.is_some() {
+            verdict.add(scene.fault(problem));
         }
     }
 
-    /// Someone acts as the holder of a token that `is_theirs`.
-    fn present(&mut self, is_theirs: impl Fn(Digest) -> bool, verdict: &mut Verdict) {
-        let Some(former) = self.former.take_if(|former| is_theirs(former.token)) else { return };
-        let is_succeeded = former.successors > 0;
-        verdict.add(if is_succeeded { Problem::LateRelease } else { Problem::OutlastedLease });
+    fn is_held_by(&self, client: &Address) -> bool {
+        self.lease.as_ref().is_some_and(|lease| lease.client == *client)
     }
 
-    fn release(&mut self, verdict: &mut Verdict) {
+    fn release(&mut self, scene: &Scene<'_>, verdict: &mut Verdict) {
         self.was_released = true;
         let Some(lease) = self.lease.take() else { return };
-        if !lease.had_expiry {
-            verdict.add(Problem::NoExpiry);
-        }
-        verdict.problems.extend(lease.mistake.map(|mistake| (mistake, 1)));
+        self.evidence.note_release(
+            lease.token,
+            lease.is_token_random,
+            lease.client == *scene.client,
+        );
+        verdict.add((!lease.had_expiry).then_some(Problem::NoExpiry));
         verdict.suspect_token = lease.is_token_suspect.then_some(lease.token);
     }
-}
-
-impl Lease {
-    fn expire(&mut self, expiry: Expiry, now: i64) {
-        (self.deadline, self.had_expiry) = (Some(expiry.deadline(now)), true);
-    }
-}
-
-/// Such as `1`, `true` or `locked`.
-fn is_word(token: &[u8]) -> bool {
-    let is_letter = |byte: &u8| byte.is_ascii_alphabetic() || b"_-".contains(byte);
-    token.len() <= 2 || (token.len() <= 12 && token.iter().all(is_letter))
 }
