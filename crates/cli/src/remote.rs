@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use leasehold_doctor::Text;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
@@ -33,5 +34,22 @@ impl Remote {
             }
         }
         Err(failure)
+    }
+}
+
+/// A server's error can quote a key.
+pub fn explain(error: redis::RedisError) -> anyhow::Error {
+    match (error.code(), error.detail()) {
+        (_, Some(detail)) if detail.starts_with("unknown command 'LOCK.") => {
+            anyhow!("this needs a Leasehold server. On Redis or Valkey, try `leasehold doctor`")
+        }
+        (_, Some(detail)) if detail.starts_with("unknown command 'BACKUP'") => {
+            anyhow!("this needs a Leasehold server")
+        }
+        (Some("NOAUTH"), _) => {
+            anyhow!("the server needs a password: use redis://:password@host:port")
+        }
+        (Some(code), Some(detail)) => anyhow!("{} {}", Text::from(code), Text::from(detail)),
+        _ => anyhow!("{}", Text::from(&error.to_string())),
     }
 }

@@ -149,3 +149,14 @@ fn one_that_is_not_read_is_given_up_and_frees_its_place() {
         assert_eq!(rig.ask(stalled, "BACKUP BEGIN"), "OK");
     }
 }
+
+#[test]
+fn only_a_user_who_may_read_every_key_can_take_one() {
+    for (keys, reply) in [("~app:*", "-NOPERM..."), ("%W~*", "-NOPERM..."), ("%R~*", "OK")] {
+        Rig::default().expect(&format!(
+            "ACL SETUSER saver on nopass +@all {keys} => OK
+            AUTH saver any => OK
+            BACKUP BEGIN => {reply}"
+        ));
+    }
+}

@@ -10,7 +10,7 @@ use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 use leasehold_server::backup::{Backup, BackupWriter};
 use redis::Value;
 
-use crate::remote::Remote;
+use crate::remote::{Remote, explain};
 
 #[derive(clap::Args)]
 pub struct BackupArguments {
@@ -35,13 +35,18 @@ pub struct RestoreArguments {
 pub fn backup(arguments: &BackupArguments) -> Result<()> {
     let BackupArguments { file, replace, remote } = arguments;
     let (shown, cannot_write) = (file.display(), || format!("cannot write {}", file.display()));
-    ensure!(*replace || !file.exists(), "{shown} exists. Choose another name, or pass --replace");
+    ensure!(file != Path::new("-"), "a backup goes to a file, so that it can be synced. Name one");
+    if let Ok(existing) = file.symlink_metadata() {
+        ensure!(existing.is_file(), "{shown} is not a regular file");
+        ensure!(*replace, "{shown} exists. Choose another name, or pass --replace");
+    }
     let folder = file.parent().filter(|it| *it != Path::new("")).unwrap_or(Path::new("."));
     let draft = tempfile::NamedTempFile::new_in(folder).with_context(cannot_write)?;
 
     let mut server = remote.connect()?;
-    let mut ask = |step| redis::cmd("BACKUP").arg(step).query::<Value>(&mut server);
-    ask("BEGIN").context("the server did not begin a backup. Is it Leasehold?")?;
+    let mut ask =
+        |step| redis::cmd("BACKUP").arg(step).query::<Value>(&mut server).map_err(explain);
+    ask("BEGIN").context("the server did not begin a backup")?;
     let progress = ProgressBar::no_length().with_style(ProgressStyle::with_template("{bytes}")?);
     let mut writer = BackupWriter::new(progress.wrap_write(BufWriter::new(&draft)))?;
     let point = loop {
@@ -63,7 +68,10 @@ pub fn backup(arguments: &BackupArguments) -> Result<()> {
 }
 
 pub fn restore(RestoreArguments { file, dir }: &RestoreArguments) -> Result<()> {
-    let check = || Backup::check(BufReader::new(File::open(file)?));
+    let check = || {
+        ensure!(file.metadata()?.is_file(), "it is read twice, so it must be a regular file");
+        Backup::check(BufReader::new(File::open(file)?))
+    };
     let backup = check().with_context(|| format!("cannot restore from {}", file.display()))?;
     let taken = SystemTime::UNIX_EPOCH + Duration::from_millis(backup.wall_millis().max(0) as u64);
     let fence =

@@ -45,6 +45,9 @@ fn nothing_is_overwritten_unless_that_is_asked_for() {
     assert!(complaint(run(dir, "restore saved --dir new")).contains("not a Leasehold backup"));
     assert!(!dir.join("new").exists());
     stdout(&run(dir, &format!("{backup} --replace")));
+    std::os::unix::net::UnixListener::bind(dir.join("socket")).unwrap();
+    let onto_socket = format!("backup socket --replace --url redis://{}", server.address);
+    assert!(complaint(run(dir, &onto_socket)).contains("not a regular file"));
 
     assert!(complaint(run(dir, "restore saved")).contains("in use by another Leasehold"));
     server.signal(rustix::process::Signal::TERM);

@@ -109,6 +109,10 @@ impl Selector {
         self.keys.iter().filter(strong_enough).any(|rule| matches(&rule.pattern, key, meter))
     }
 
+    pub fn reads_all_keys(&self) -> bool {
+        self.keys.iter().any(|rule| rule.reads && rule.pattern == b"*")
+    }
+
     /// A pattern is allowed only by a rule that spells it exactly, since it could match anything.
     pub fn allows_channel(&self, name: &[u8], is_pattern: bool, meter: &mut Meter) -> bool {
         self.has_all_channels()

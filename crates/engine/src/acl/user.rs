@@ -175,6 +175,10 @@ impl User {
         self.selectors.iter().any(|selector| selector.allows_key(key, true, false, meter))
     }
 
+    pub fn may_read_all(&self) -> bool {
+        self.selectors.iter().any(Selector::reads_all_keys)
+    }
+
     pub fn may_subscribe(&self, name: &[u8], is_pattern: bool, meter: &mut Meter) -> bool {
         self.selectors.iter().any(|selector| selector.allows_channel(name, is_pattern, meter))
     }

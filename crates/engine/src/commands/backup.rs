@@ -3,6 +3,9 @@
 use super::prelude::*;
 
 pub(super) fn begin(cx: &mut Call<'_>, _: Args<'_>) -> Result {
+    if !cx.session().user.may_read_all() {
+        return Err(Error::fixed("NOPERM a backup needs permission to read every key"));
+    }
     if cx.keys.backup_owner().is_some_and(|owner| owner != cx.client) {
         return Err(Error::fixed("ERR another backup is under way"));
     }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow};
 use redis::{Cmd, ConnectionLike, FromRedisValue, Pipeline, ServerError, Value};
 
 use super::key::{Outcome, Skip};
-use crate::remote::Remote;
+use crate::remote::{Remote, explain};
 
 const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -26,7 +26,7 @@ impl Link {
     }
 
     pub fn call<T: FromRedisValue>(&mut self, command: &Cmd) -> Result<T> {
-        command.query(&mut self.connection).context(self.role)
+        command.query(&mut self.connection).map_err(explain).context(self.role)
     }
 
     /// One reply for each command, errors included.
@@ -34,8 +34,13 @@ impl Link {
         if pipeline.is_empty() {
             return Ok(Vec::new());
         }
-        self.connection.send_packed_command(&pipeline.get_packed_pipeline()).context(self.role)?;
-        (0..pipeline.len()).map(|_| self.connection.recv_response().context(self.role)).collect()
+        self.connection
+            .send_packed_command(&pipeline.get_packed_pipeline())
+            .map_err(explain)
+            .context(self.role)?;
+        (0..pipeline.len())
+            .map(|_| self.connection.recv_response().map_err(explain).context(self.role))
+            .collect()
     }
 
     /// Whether the server has a database of this number.
