@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 
 from compat import (
     client,
+    dashboard,
     diagnosis,
     differential,
     failover,
@@ -25,6 +26,7 @@ SUITES: dict[str, Callable[[argparse.Namespace], Iterator[tuple[str, str | None]
     "client": lambda _: client.check(),
     "failover": lambda _: failover.check(),
     "diagnosis": lambda _: diagnosis.check(),
+    "dashboard": lambda _: dashboard.check(),
     "importing": lambda _: importing.check(),
     "keygen": lambda _: keygen.check(),
 }

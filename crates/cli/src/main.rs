@@ -8,6 +8,7 @@ mod remote;
 mod secrets;
 mod serve;
 mod settings;
+mod table;
 mod transfer;
 mod units;
 

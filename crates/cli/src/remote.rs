@@ -43,9 +43,13 @@ pub fn explain(error: redis::RedisError) -> anyhow::Error {
         (_, Some(detail)) if detail.starts_with("unknown command 'LOCK.") => {
             anyhow!("this needs a Leasehold server. On Redis or Valkey, try `leasehold doctor`")
         }
-        (_, Some(detail)) if detail.starts_with("unknown command 'BACKUP'") => {
-            anyhow!("this needs a Leasehold server")
+        (_, Some(detail)) if detail.starts_with("unknown command") => {
+            anyhow!("that server is not Leasehold: {}", Text::from(detail))
         }
+        (_, Some(detail)) if detail.ends_with("cluster support disabled") => {
+            anyhow!("that server stands alone. A cluster's node is given --node-id and --peers")
+        }
+        (Some("ERR"), Some(detail)) => anyhow!("{}", Text::from(detail)),
         (Some("NOAUTH"), _) => {
             anyhow!("the server needs a password: use redis://:password@host:port")
         }

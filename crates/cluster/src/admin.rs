@@ -69,6 +69,8 @@ async fn add(shared: &Shared, raft: &Raft, id: NodeId, address: String) -> Resul
             return Err(format!("a cluster has at most {MOST_MEMBERS} nodes"));
         }
         None => {
+            // What was last heard under this id may be of a node that has been removed.
+            shared.sightings.send_modify(|sightings| _ = sightings.remove(&id));
             let seat = Seat { identity: greeting.identity, address };
             raft.add_learner(id, seat, false).await.map_err(explain)?;
         }
@@ -87,7 +89,8 @@ async fn catch_up(shared: &Shared, raft: &Raft, id: NodeId) -> Result<(), String
         let matched = matched.ok_or_else(|| explain("the leader or the membership changed"))?;
         let since = *metrics.membership_config.log_id();
         let last = metrics.last_log_index.unwrap_or(0);
-        if matched >= since && matched.is_some_and(|it| it.index + CAUGHT_UP_ENTRIES >= last) {
+        let is_close = matched.is_some_and(|it| it.index + CAUGHT_UP_ENTRIES >= last);
+        if is_close && matched >= since && is_reachable(shared, id) {
             return Ok(());
         }
         if let Some(trouble) = shared.sightings.borrow().get(&id).and_then(|it| it.trouble.clone())

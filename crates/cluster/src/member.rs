@@ -134,7 +134,7 @@ impl Member {
 
 async fn take_part(
     shared: &Arc<Shared>,
-    mut links: mpsc::Receiver<Box<dyn Duplex>>,
+    links: mpsc::Receiver<Box<dyn Duplex>>,
     records: UnboundedReceiver<Record>,
     orders: UnboundedReceiver<Order>,
 ) -> Result<(), String> {
@@ -144,13 +144,7 @@ async fn take_part(
         let published = snapshots.publish(snapshots.draft().await, Progress::default()).await;
         published.map_err(|error| error.to_string())?;
     }
-    let server = Arc::clone(shared);
-    tokio::spawn(async move {
-        while let Some(link) = links.recv().await {
-            // The node that dialled reports what went wrong.
-            tokio::spawn(service::serve(Arc::clone(&server), link));
-        }
-    });
+    tokio::spawn(service::listen(Arc::clone(shared), links));
     if shared.greeting().roster.is_none() {
         formation::form(shared).await?;
     }

@@ -16,6 +16,7 @@ use openraft::raft::{
 };
 use openraft::type_config::alias::SnapshotOf;
 use tokio::sync::mpsc;
+use tokio::time::timeout;
 
 use crate::format::EntryHead;
 use crate::peers::{Peer, Peers, unexpected};
@@ -28,6 +29,7 @@ use crate::{NodeId, link};
 pub(crate) const WINDOW: usize = 32;
 /// A peer gets extra time to store what it was sent, at this slow a rate.
 const SLOWEST_BYTES_PER_MICRO: u64 = 5;
+const COMMIT_NEWS_DELAY: Duration = Duration::from_millis(10);
 
 type Outcome<T> = Result<T, RPCError<Types>>;
 
@@ -61,7 +63,7 @@ impl Caller {
     /// Sends requests without waiting for the answers to those before.
     async fn pipeline(
         &self,
-        mut requests: impl Stream<Item = AppendEntriesRequest<Types>> + Unpin,
+        requests: impl Stream<Item = AppendEntriesRequest<Types>> + Unpin,
         results: &mpsc::UnboundedSender<Outcome<AppendResult<Types>>>,
     ) -> io::Result<()> {
         let peer = &self.peer;
@@ -69,7 +71,16 @@ impl Caller {
         let (sent, mut unanswered) = mpsc::channel(WINDOW);
         let write = async {
             let sent = sent;
-            while let Some(request) = requests.next().await {
+            let mut requests = requests.fuse();
+            let mut is_first = true;
+            while let Some(mut request) = requests.next().await {
+                // A follower is in no hurry to hear of a commit, and the next entries will tell it.
+                if !std::mem::take(&mut is_first)
+                    && request.entries.is_empty()
+                    && let Ok(Some(next)) = timeout(COMMIT_NEWS_DELAY, requests.next()).await
+                {
+                    request = next;
+                }
                 let AppendEntriesRequest { vote, prev_log_id, entries, leader_commit } = request;
                 let mut payloads = Vec::new();
                 let entries =

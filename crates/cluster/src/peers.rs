@@ -5,7 +5,8 @@ use std::io;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use tokio::io::{AsyncRead, BufReader};
+use futures_util::FutureExt;
+use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader};
 
 use crate::link::{self, invalid, within};
 use crate::types::{Identity, Seat};
@@ -62,11 +63,14 @@ impl Peer {
     }
 
     pub(crate) async fn link(&self) -> io::Result<Link> {
-        let idle = self.peers.idle().get_mut(&self.address).and_then(Vec::pop);
-        match idle {
-            Some(link) => Ok(link),
-            None => self.dial().await.map(BufReader::new),
+        let take_idle = || self.peers.idle().get_mut(&self.address).and_then(Vec::pop);
+        while let Some(mut link) = take_idle() {
+            // An idle link has nothing to read, unless its other end has closed.
+            if link.fill_buf().now_or_never().is_none() {
+                return Ok(link);
+            }
         }
+        self.dial().await.map(BufReader::new)
     }
 
     /// Takes back a link on which every call has been answered.

@@ -9,6 +9,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use openraft::raft::AppendEntriesRequest;
 use openraft::type_config::alias::SnapshotOf;
 use tokio::io::BufReader;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
 use crate::format::Progress;
 use crate::link::{self, invalid, within};
@@ -20,11 +21,28 @@ use crate::wire::{Call, Envelope, Reply};
 use crate::{Duplex, Event, Moment, Office};
 
 const READ_BUFFER_BYTES: usize = 64 << 10;
+/// Strangers must not be able to use up the descriptors that the log needs.
+const MOST_HANDSHAKES: usize = 64;
 
-pub(crate) async fn serve(shared: Arc<Shared>, mut link: Box<dyn Duplex>) -> io::Result<()> {
+pub(crate) async fn listen(shared: Arc<Shared>, mut links: mpsc::Receiver<Box<dyn Duplex>>) {
+    let handshakes = Arc::new(Semaphore::new(MOST_HANDSHAKES));
+    while let Ok(turn) = Arc::clone(&handshakes).acquire_owned().await
+        && let Some(link) = links.recv().await
+    {
+        // The node that dialled reports what went wrong.
+        tokio::spawn(serve(Arc::clone(&shared), link, turn));
+    }
+}
+
+async fn serve(
+    shared: Arc<Shared>,
+    mut link: Box<dyn Duplex>,
+    handshake: OwnedSemaphorePermit,
+) -> io::Result<()> {
     let (config, patience) = (&shared.peers.config, shared.peers.config.patience());
     within(patience, link::accept(&mut link, &config.secret, shared.peers.platform.random()))
         .await?;
+    drop(handshake);
     let (first, payloads) = within(patience, link::receive(&mut link, patience)).await?;
     if let Err(reason) = check_addressee(&shared, &first) {
         return link::send(&mut link, &Reply::Refused(reason), &[], patience).await;
@@ -71,7 +89,9 @@ async fn answer_calls(
     });
     let rest = rest.boxed();
     let replies = stream::iter([Ok(first)]).chain(rest).map_ok(|(envelope, payloads)| async move {
-        Ok(answer(shared, envelope, payloads).await.unwrap_or_else(Reply::Refused))
+        // If tokio made an append yield before it reached Raft, the next could overtake it.
+        let answer = tokio::task::unconstrained(answer(shared, envelope, payloads));
+        Ok(answer.await.unwrap_or_else(Reply::Refused))
     });
     let mut replies = pin!(replies.try_buffered(WINDOW));
     while let Some(reply) = replies.try_next().await? {

@@ -3,9 +3,10 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail};
+use leasehold_doctor::native::Cluster;
 use redis::{Connection, RedisError, cmd};
 
-use super::{NodeId, Status, say};
+use super::{NodeId, say};
 use crate::remote::Remote;
 
 /// Enough for an election at any but the longest of timeouts.
@@ -25,9 +26,7 @@ pub(super) fn add(remote: &Remote, id: NodeId, address: &str) -> Result<()> {
         std::thread::sleep(STARTING);
         outcome = ask();
     }
-    // Until the leader has heard from it, it cannot be handed the leadership or counted on.
-    let is_up = |status: &Status| status.members.iter().any(|it| it.id == id && it.reachable);
-    if !outcome? || await_leader(remote, is_up).is_none() {
+    if !outcome? {
         bail!("contact was lost while node {id} was being added. It is safe to run this again");
     }
     say(format!("Node {id} has caught up, and votes."));
@@ -41,7 +40,7 @@ pub(super) fn remove(remote: &Remote, id: NodeId) -> Result<()> {
     }
     if !request(&mut leader, cmd("RAFT").arg("REMOVE").arg(id))? {
         // The node that relayed the request may be the one that has just stopped.
-        let is_gone = |status: &Status| status.members.iter().all(|member| member.id != id);
+        let is_gone = |status: &Cluster| status.members.iter().all(|member| member.id != id);
         await_leader(remote, is_gone).ok_or_else(|| {
             anyhow!("the reply was lost. Ask another node's status whether node {id} has gone")
         })?;
@@ -63,12 +62,12 @@ pub(super) fn transfer(remote: &Remote, to: Option<NodeId>) -> Result<()> {
 fn hand_over(
     remote: &Remote,
     mut leader: Connection,
-    before: &Status,
+    before: &Cluster,
     to: Option<NodeId>,
 ) -> Result<Connection> {
     // A leader that stands down closes its connections, so a lost reply tells nothing.
     request(&mut leader, cmd("RAFT").arg("TRANSFER").arg(to))?;
-    let Some((leader, Status { leader: Some(id), term, .. })) =
+    let Some((leader, Cluster { leader: Some(id), term, .. })) =
         await_leader(remote, |now| now.leader != before.leader)
     else {
         bail!("no other node took over within {PATIENCE:?}. See `leasehold cluster status`");
@@ -89,19 +88,19 @@ fn request(leader: &mut Connection, command: &redis::Cmd) -> Result<bool, RedisE
 }
 
 /// Returns a connection that a leader is serving, and that leader's view.
-fn try_leader(remote: &Remote) -> Result<(Connection, Status)> {
+fn try_leader(remote: &Remote) -> Result<(Connection, Cluster)> {
     let mut connection = remote.connect()?;
     // A follower does not answer this itself, so from here on it relays the connection.
     cmd("RAFT").arg("HELP").exec(&mut connection)?;
-    let status = Status::read(&mut connection)?;
+    let status = Cluster::read(&mut connection)?;
     Ok((connection, status))
 }
 
 /// Sits out an election that is under way.
-fn reach_leader(remote: &Remote) -> Result<(Connection, Status)> {
+fn reach_leader(remote: &Remote) -> Result<(Connection, Cluster)> {
     let is_cut = |error: &RedisError| error.is_io_error();
     match try_leader(remote) {
-        Ok(found @ (_, Status { leader: Some(_), .. })) => Ok(found),
+        Ok(found @ (_, Cluster { leader: Some(_), .. })) => Ok(found),
         Err(error) if !error.downcast_ref().is_some_and(is_cut) => Err(error),
         _ => await_leader(remote, |_| true).ok_or_else(|| anyhow!("no leader can be reached")),
     }
@@ -109,8 +108,8 @@ fn reach_leader(remote: &Remote) -> Result<(Connection, Status)> {
 
 fn await_leader(
     remote: &Remote,
-    is_wanted: impl Fn(&Status) -> bool,
-) -> Option<(Connection, Status)> {
+    is_wanted: impl Fn(&Cluster) -> bool,
+) -> Option<(Connection, Cluster)> {
     let deadline = Instant::now() + PATIENCE;
     while Instant::now() < deadline {
         match try_leader(remote) {

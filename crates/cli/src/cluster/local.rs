@@ -11,11 +11,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use leasehold_doctor::native::Cluster;
 use rustix::process::{Signal, set_parent_process_death_signal};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use tokio::net::TcpSocket;
 
-use super::{NodeId, Status, say};
+use super::{NodeId, say};
 use crate::units::Span;
 
 const NODES: u16 = 3;
@@ -69,8 +70,9 @@ pub(super) fn run(arguments: &Arguments) -> Result<()> {
         ensure!(is_whole || latest_term.is_some(), "the cluster cannot form");
         let statuses: Vec<_> = nodes.iter().map(Node::status).collect();
         let leading = statuses.iter().flatten().filter(|it| it.leader == Some(it.node));
-        if let Some(Status { node, term, .. }) = leading.max_by_key(|it| it.term) {
-            let is_served = |it: &Option<Status>| it.as_ref().is_some_and(|it| it.leader.is_some());
+        if let Some(Cluster { node, term, .. }) = leading.max_by_key(|it| it.term) {
+            let is_served =
+                |it: &Option<Cluster>| it.as_ref().is_some_and(|it| it.leader.is_some());
             if latest_term.is_none() && statuses.iter().all(is_served) {
                 introduce(&nodes, dir.path());
                 latest_term = Some(0);
@@ -196,12 +198,12 @@ impl Node {
         Ok(())
     }
 
-    fn status(&self) -> Option<Status> {
+    fn status(&self) -> Option<Cluster> {
         let State::Running(_) = self.state else { return None };
         let client = redis::Client::open(self.url()).ok()?;
         let mut connection = client.get_connection_with_timeout(PATIENCE).ok()?;
         connection.set_read_timeout(Some(PATIENCE)).ok()?;
-        Status::read(&mut connection).ok()
+        Cluster::read(&mut connection).ok()
     }
 }
 

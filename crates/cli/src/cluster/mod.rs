@@ -2,18 +2,18 @@
 
 mod change;
 mod local;
-mod status;
 
 use std::io::Write;
 
-use anyhow::{Result, anyhow, ensure};
-use clap::builder::RangedI64ValueParser;
+use anyhow::{Result, ensure};
+use clap::builder::RangedU64ValueParser;
 use leasehold_doctor::Text;
+use leasehold_doctor::native::{Cluster, Member};
 
-use self::status::Status;
-use crate::remote::Remote;
+use crate::remote::{Remote, explain};
+use crate::table::table;
 
-type NodeId = u32;
+type NodeId = u64;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -65,8 +65,8 @@ pub enum Command {
     LocalNode(local::Tethered),
 }
 
-fn node_id() -> RangedI64ValueParser<NodeId> {
-    clap::value_parser!(NodeId).range(1..)
+fn node_id() -> RangedU64ValueParser<NodeId> {
+    clap::value_parser!(NodeId).range(1..=u32::MAX.into())
 }
 
 pub fn run(command: Command) -> Result<()> {
@@ -82,8 +82,8 @@ pub fn run(command: Command) -> Result<()> {
 }
 
 fn show(remote: &Remote, json: bool) -> Result<()> {
-    let status = Status::read(&mut remote.connect()?)?;
-    say(if json { serde_json::to_string(&status)? } else { status.table() });
+    let status = Cluster::read(&mut remote.connect()?)?;
+    say(if json { serde_json::to_string(&status)? } else { describe(&status) });
     let node = status.node;
     ensure!(!status.members.is_empty(), "node {node} is not in a cluster yet. Its log tells why");
     ensure!(status.leader.is_some(), "node {node} knows of no leader that has a majority");
@@ -95,14 +95,18 @@ fn say(text: impl AsRef<str>) {
     _ = writeln!(std::io::stdout(), "{}", text.as_ref());
 }
 
-fn explain(error: redis::RedisError) -> anyhow::Error {
-    match (error.code(), error.detail().unwrap_or_default()) {
-        (None, _) => anyhow!("{}", Text::from(&error.to_string())),
-        (Some("NOAUTH"), _) => anyhow!("the cluster needs a password: use redis://:password@host"),
-        (_, why) if why.starts_with("unknown command") => anyhow!("that server is not Leasehold"),
-        (_, why) if why.ends_with("cluster support disabled") => {
-            anyhow!("that server stands alone. A cluster's node is given --node-id and --peers")
-        }
-        (_, why) => anyhow!("{}", Text::from(why)),
-    }
+fn describe(status: &Cluster) -> String {
+    let row = |member: &Member| {
+        [
+            member.id.to_string(),
+            Text::from(&member.role).to_string(),
+            if member.reachable { "up" } else { "unreachable" }.into(),
+            member.record.to_string(),
+            member.client_address.as_ref().map_or("-".into(), Text::to_string),
+            member.peer_address.to_string(),
+        ]
+    };
+    let header = ["NODE", "ROLE", "STATE", "RECORD", "CLIENTS", "PEERS"];
+    let nodes = table(header, status.members.iter().map(row));
+    format!("{nodes}\n\nTerm {}, as node {} sees it.", status.term, status.node)
 }

@@ -118,8 +118,7 @@ fn a_node_that_lost_its_directory_is_refused_until_it_is_replaced() {
     site.cli(other, &format!("remove {lost}")).unwrap();
     site.await_members(other, 2);
     site.start(lost);
-    // For a moment the leader may still go by its last news of the node that was removed.
-    eventually("it was added", || site.cli(other, &format!("add {lost} {}", site.peer(lost))).ok());
+    site.cli(other, &format!("add {lost} {}", site.peer(lost))).unwrap();
     site.cli(other, &format!("transfer {lost}")).unwrap();
     site.kill(leader);
     assert_eq!(site.call(lost, "GET lock"), "\"token\"");
