@@ -10,6 +10,7 @@ use tokio::sync::mpsc;
 use crate::member::Shared;
 use crate::office::{self, Order};
 use crate::types::{Raft, Seat};
+use crate::wire::Roster;
 use crate::{Change, NodeId};
 
 const MOST_MEMBERS: usize = 7;
@@ -58,11 +59,19 @@ async fn add(shared: &Shared, raft: &Raft, id: NodeId, address: String) -> Resul
         format!("cannot reach node {id} at {}{listed}: {error}", peer.address)
     })?;
     let membership = raft.metrics().borrow_watched().membership_config.clone();
+    // A leader can be deposed after it has sent a snapshot, and before the node's seat commits.
+    let is_from_earlier_try = |Roster { identities, .. }: &Roster| {
+        let is_ours =
+            membership.nodes().any(|(id, seat)| identities.get(id) == Some(&seat.identity));
+        is_ours && identities.get(&id) != Some(&greeting.identity)
+    };
     match membership.get_node(&id) {
         // An earlier try was interrupted, or succeeded.
         Some(seat) if seat.identity == greeting.identity => {}
         Some(_) => return Err(format!("the cluster already has a node {id}. Remove it first")),
-        None if greeting.roster.is_some() || greeting.brings_data => {
+        None if greeting.brings_data
+            || !greeting.roster.as_ref().is_none_or(is_from_earlier_try) =>
+        {
             return Err(format!("node {id} has data of its own. Give it an empty directory"));
         }
         None if membership.nodes().count() >= MOST_MEMBERS => {
@@ -77,7 +86,28 @@ async fn add(shared: &Shared, raft: &Raft, id: NodeId, address: String) -> Resul
     }
     catch_up(shared, raft, id).await?;
     let voters = ChangeMembers::AddVoterIds(BTreeSet::from([id]));
-    raft.change_membership(voters, false).await.map(drop).map_err(explain)
+    change_members(shared, raft, voters).await
+}
+
+/// Returns once this node's view shows the change, so that a status asked for next does.
+async fn change_members(
+    shared: &Shared,
+    raft: &Raft,
+    change: ChangeMembers<NodeId, Seat>,
+) -> Result<(), String> {
+    raft.change_membership(change, false).await.map_err(explain)?;
+    let is_shown = || {
+        let membership = raft.metrics().borrow_watched().membership_config.clone();
+        let members = &shared.view.borrow().members;
+        let voters = members.iter().filter(|member| member.is_voter).map(|member| member.id);
+        members.len() == membership.nodes().count() && voters.eq(membership.voter_ids())
+    };
+    loop {
+        tokio::time::sleep(POLL).await;
+        if is_shown() {
+            return Ok(());
+        }
+    }
 }
 
 /// Waits for as long as the node answers, since a large snapshot can take any time.
@@ -118,5 +148,5 @@ async fn remove(shared: &Shared, raft: &Raft, id: NodeId) -> Result<(), String> 
     } else {
         ChangeMembers::RemoveVoters(ids)
     };
-    raft.change_membership(change, false).await.map(drop).map_err(explain)
+    change_members(shared, raft, change).await
 }

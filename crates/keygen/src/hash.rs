@@ -1,6 +1,6 @@
 //! The lines that ACL, shadow and htpasswd files take.
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use clap::{Args, Subcommand, ValueEnum, value_parser};
 use sha2::{Digest, Sha256};
 
@@ -77,8 +77,6 @@ pub fn run(command: Command) -> Result<String> {
             check_user(&user)?;
             ensure!(!user.contains(char::is_whitespace), "an ACL user's name cannot have a space");
             ensure!(!rules.contains(char::is_control), "--rules has a control character");
-            leasehold_engine::Users::new(None, Some(&format!("user {user} on {rules}")))
-                .map_err(|error| anyhow!("the server would refuse --rules: {}", error.reason))?;
             Ok(format!("user {user} on {} {rules}", acl_rule()?))
         }
         Command::Crypt { scheme, work } => salted(Reader::Crypt, scheme, &work),

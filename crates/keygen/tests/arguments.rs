@@ -18,9 +18,3 @@ fn the_default_command_takes_its_options_and_no_other_loses_them() {
     let refusal = output_of(&["--count", "2", "password"]).unwrap_err();
     assert_eq!(refusal.to_string(), "a command's options go after its name");
 }
-
-#[test]
-fn rules_that_the_server_would_refuse_are_refused() {
-    let refusal = output_of(&["acl", "worker", "--rules", "~* +bogus"]).unwrap_err();
-    assert!(refusal.to_string().contains("`+bogus`"), "{refusal}");
-}

@@ -8,10 +8,10 @@ mod why;
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
-use anyhow::{Result, anyhow};
-use leasehold_doctor::Text;
+use anyhow::Result;
 
-use crate::remote::Remote;
+use crate::remote::{Remote, explain};
+use crate::table::table;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -57,31 +57,10 @@ pub fn run(command: Command) -> Result<ExitCode> {
     })
 }
 
-/// A server's error can quote a key.
-fn explain(error: redis::RedisError) -> anyhow::Error {
-    match (error.code(), error.detail()) {
-        (_, Some(detail)) if detail.starts_with("unknown command 'LOCK.") => {
-            anyhow!("this needs a Leasehold server. On Redis or Valkey, try `leasehold doctor`")
-        }
-        (Some("NOAUTH"), _) => {
-            anyhow!("the server needs a password: use redis://:password@host:port")
-        }
-        (Some(code), Some(detail)) => anyhow!("{} {}", Text::from(code), Text::from(detail)),
-        _ => anyhow!("{}", Text::from(&error.to_string())),
-    }
-}
-
 impl Common {
     /// Prints `data` as a line of JSON if that was asked for, and otherwise `words`.
     fn print(&self, data: &impl serde::Serialize, words: impl FnOnce() -> String) -> Result<()> {
         let text = if self.json { serde_json::to_string(data)? } else { words() };
         Ok(writeln!(std::io::stdout(), "{}", text.trim_end())?)
     }
-}
-
-fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
-    let mut table = comfy_table::Table::new();
-    table.load_style(comfy_table::presets::NOTHING).set_header(header).add_rows(rows);
-    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
-    table.trim_fmt()
 }
