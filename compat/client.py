@@ -1,11 +1,12 @@
-"""Runs the Rust client's conformance suite on each kind of Redis, and `leasehold run` through a
-Sentinel failover and the move of a cluster slot."""
+"""Runs the Rust client's conformance suite on each kind of Redis, and `leasehold run` through
+Sentinel failovers, the move of a cluster slot and full memory."""
 
 import functools
 import os
 import re
 import subprocess
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 
 from compat import servers, tools, topologies
 from compat.servers import Server
@@ -27,7 +28,7 @@ def urls(nodes: Iterable[Server], login: str = "", query: str = "") -> str:
 
 def conformance(name: str, url: str, backend: str) -> Iterator[Check]:
     # Discovery would lead a client around the relay that makes the faults.
-    modules = ["locks::", "records::", *(["faults::"] if backend == "Redis" else [])]
+    modules = ["locks::", "records::", *(["crowds::", "faults::"] if backend == "Redis" else [])]
     environment = {**os.environ, "LEASEHOLD_TEST_URL": url, "LEASEHOLD_TEST_BACKEND": backend}
     command = [suite(), "--test-threads", "12", *modules]
     done = subprocess.run(
@@ -52,13 +53,19 @@ def exits_with(status: int, saying: str, url: str) -> str | None:
     return None if is_right else f"status {done.returncode}: {done.stderr}"
 
 
-def holds_through(url: str, ttl: str, upset: Callable[[], None], heir: Server) -> str | None:
-    """Holds a lock while `upset` moves it to `heir`, where it must be renewed and released."""
-    command = wrapper(url, "--ttl", ttl, KEY, "--", "cat")
+@contextmanager
+def holding(url: str, *options: str) -> Iterator[subprocess.Popen[bytes]]:
+    command = wrapper(url, *options, KEY, "--", "cat")
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as job:
         assert job.stdin and job.stdout
         os.write(job.stdin.fileno(), b"\n")
         job.stdout.readline()
+        yield job
+
+
+def holds_through(url: str, ttl: str, upset: Callable[[], None], heir: Server) -> str | None:
+    """Holds a lock while `upset` moves it to `heir`, where it must be renewed and released."""
+    with holding(url, "--ttl", ttl) as job:
         upset()
         wait_until("the lock moved", lambda: call(heir, "EXISTS", KEY).text == b"1")
         deadline = call(heir, "PEXPIRETIME", KEY)
@@ -90,6 +97,31 @@ def on_sentinel() -> Iterator[Check]:
         yield "a lock through a Sentinel failover", holds_through(url, "24s", fail_over, replica)
 
 
+def on_planned_failover() -> Iterator[Check]:
+    with topologies.sentinel_group() as (_, replica, sentinels):
+
+        def fail_over() -> None:
+            wait_until("it was replicated", lambda: call(replica, "EXISTS", KEY).text == b"1")
+            order = functools.partial(call, sentinels[0], "SENTINEL", "FAILOVER", "main")
+            wait_until("a failover began", lambda: order().text == b"OK")
+            wait_until("a promotion", lambda: call(replica, "ROLE").items[0].text == b"master")
+
+        # The old primary takes renewals for longer than this ttl. The Sentinel that the holder
+        # asks is not the one that was given the order.
+        url = urls(reversed(sentinels), f":{PASSWORD}@", "?master=main")
+        yield "a lock through a planned failover", holds_through(url, "6s", fail_over, replica)
+
+
+def on_full_memory() -> Iterator[Check]:
+    with servers.running("redis", durable=False) as server:
+        fill = functools.partial(call, server, "CONFIG", "SET", "maxmemory")
+        with holding(urls([server]), "--ttl", "3s", "--limit", "2") as job:
+            fill(1)
+            deadline = call(server, "PEXPIRETIME", KEY)
+            wait_until("a renewal or a loss", lambda: call(server, "PEXPIRETIME", KEY) != deadline)
+        yield "a permit on a full server", None if job.returncode == 0 else "it was lost"
+
+
 def on_cluster() -> Iterator[Check]:
     with topologies.cluster() as nodes:
         yield from conformance("Redis Cluster", urls(nodes), "RedisCluster")
@@ -105,4 +137,6 @@ def check() -> Iterator[Check]:
         with servers.running(name, durable=False) as server:
             yield from conformance(name, urls([server]), "Redis")
     yield from on_sentinel()
+    yield from on_planned_failover()
+    yield from on_full_memory()
     yield from on_cluster()

@@ -40,9 +40,20 @@ impl FromStr for Span {
             _ if text.parse::<u64>().is_ok() => {
                 Err(format!("{EXPECTED}. Is it {text}s or {text}ms?"))
             }
-            _ => Err(EXPECTED.into()),
+            _ => Err(match unit_left_off(text) {
+                Some(unit) => format!("{EXPECTED}. Is it {text}{unit}?"),
+                None => EXPECTED.into(),
+            }),
         }
     }
+}
+
+/// For a time such as `1m30`, the unit below the last one given.
+fn unit_left_off(text: &str) -> Option<&'static str> {
+    let start = text.trim_end_matches(|digit: char| digit.is_ascii_digit());
+    let steps = [("ms", "us"), ("s", "ms"), ("m", "s"), ("h", "m"), ("d", "h")];
+    let (_, unit) = steps.into_iter().find(|(last, _)| start.trim_end().ends_with(last))?;
+    (start != text && start.parse::<Span>().is_ok()).then_some(unit)
 }
 
 impl<'de> Deserialize<'de> for Span {

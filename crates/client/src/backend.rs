@@ -128,9 +128,8 @@ impl Backend {
                 keys.iter().for_each(|key| _ = batch.add_command(native(name, key, terms, ttl)));
                 Request::Batch(batch)
             }
-            _ => {
-                script!("settle.lua", "release_first", "numbers", "layouts").call(None, terms, ttl)
-            }
+            _ => script!("settle.lua", "when_full", "release_first", "numbers", "layouts")
+                .call(None, terms, ttl),
         }
     }
 

@@ -7,7 +7,7 @@ use redis::from_redis_value;
 
 use crate::claim::Claim;
 use crate::lease::{Terms, shown};
-use crate::transport::Request;
+use crate::transport::{Lane, Request};
 use crate::{Client, Error, Result, clock};
 
 /// A cached value that one caller loads, while the others wait or use the old one.
@@ -79,8 +79,9 @@ impl CacheEntry {
         clock::check("the stale time", self.stale, Duration::ZERO)?;
         let backend = self.client.backend();
         let mut claim = Claim::new(&self.client, Terms::new(Arc::clone(&self.key), self.lease)?);
-        let (reply, sent) =
-            claim.obtain(self.wait, |terms, wait| backend.cache_get(terms, wait)).await?;
+        let (reply, sent) = claim
+            .obtain(clock::after(self.wait), |terms, wait| backend.cache_get(terms, wait))
+            .await?;
         let (word, value): (String, Option<Vec<u8>>) =
             from_redis_value(reply).map_err(Error::from)?;
         if let Some(value) = value.filter(|_| word != "fill") {
@@ -91,7 +92,13 @@ impl CacheEntry {
         _ = claim.hold(sent, self.lease).await;
         let value = load().await?.into();
         let fill = backend.cache_fill(&claim.lease.terms, &value, [self.fresh, self.stale]);
-        match self.client.shared.transport.send(&fill, self.client.limits()).await {
+        match self
+            .client
+            .shared
+            .transport
+            .send(&fill, self.client.limits().in_lane(Lane::Finish))
+            .await
+        {
             Ok(_) => claim.forget(),
             Err(error) => tracing::warn!(%error, "a loaded value could not be stored"),
         }

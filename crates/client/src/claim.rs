@@ -10,7 +10,7 @@ use tokio::time::timeout;
 
 use crate::clock::{self, Backoff};
 use crate::lease::{Lease, Terms, shown};
-use crate::transport::{Limits, Line, Request};
+use crate::transport::{Lane, Line, Request, Strays};
 use crate::{Client, Error, Lost, Result};
 
 /// The longest pause between tries, where there is no queue to wait in.
@@ -21,31 +21,31 @@ pub(crate) struct Claim {
     may_hold: bool,
     /// Where a request of ours may still be waiting.
     line: Option<Line>,
+    strays: Strays,
     keeper: Option<JoinHandle<()>>,
 }
 
 impl Claim {
     pub fn new(client: &Client, terms: Terms) -> Self {
         let lease = Arc::new(Lease::new(client.clone(), terms));
-        Self { lease, may_hold: false, line: None, keeper: None }
+        Self { lease, may_hold: false, line: None, strays: Strays::default(), keeper: None }
     }
 
     /// Asks until the answer is not a refusal, and returns it with the time that it was asked for.
     /// `ask` is given how long the server may hold the request.
     pub async fn obtain(
         &mut self,
-        wait: Duration,
+        until: Duration,
         ask: impl Fn(&Terms, Duration) -> Request,
     ) -> Result<(Value, Duration)> {
         let (Lease { client, terms, .. }, mut is_in_doubt) = (&*self.lease, false);
-        let (transport, until) =
-            (&client.shared.transport, clock::now() + wait.min(clock::CENTURY));
+        let (transport, mut lane) = (&client.shared.transport, Lane::Call);
         let mut backoff = Backoff::up_to(MAX_POLL_INTERVAL);
         loop {
-            let limits = self.lease.limits();
-            let limits = Limits { give_up_at: limits.give_up_at.max(until), ..limits };
-            self.may_hold = true;
-            let reply = match transport.send(&ask(terms, Duration::ZERO), limits).await {
+            let limits = self.lease.limits().at_least_until(until).in_lane(lane);
+            (self.may_hold, lane) = (true, Lane::Poll);
+            let request = ask(terms, Duration::ZERO);
+            let reply = match transport.send_noting(&mut self.strays, &request, limits).await {
                 Err(Error::Unreachable(why)) if is_in_doubt => Err(Error::OutcomeUnknown(why)),
                 reply => reply,
             };
@@ -88,15 +88,40 @@ impl Claim {
         Ok(())
     }
 
+    /// As [`hold`](Self::hold), but gives false if the grant was over before it could be used and
+    /// there is time to wait for another, as for a waiter that was paused.
+    pub async fn try_hold(
+        &mut self,
+        sent: Duration,
+        valid: Duration,
+        until: Duration,
+    ) -> Result<bool> {
+        match self.hold(sent, valid).await {
+            Err(Error::Lost(_) | Error::Unreachable(_) | Error::OutcomeUnknown(_))
+                if clock::now() < until =>
+            {
+                Ok(false)
+            }
+            held => held.map(|()| true),
+        }
+    }
+
     /// Releases the lease, or with a `ttl` leaves it to lapse after that long.
     pub async fn settle(mut self, ttl: Option<Duration>) -> Result<()> {
-        self.stop_renewing();
         let lease = Arc::clone(&self.lease);
         lease.deadline()?;
         // A lease that is meant to stay must not be released by a failure or a cancellation.
         self.may_hold = ttl.is_none();
-        let (was_held, _) = lease.client.settle(&lease.terms, ttl, lease.limits()).await?;
-        self.forget();
+        let limits = lease.limits();
+        // A renewal on the other connection could arrive later, and replace the ttl.
+        let _between_renewals = match ttl {
+            Some(_) => timeout(clock::until(limits.give_up_at), lease.renewing.lock()).await.ok(),
+            None => None,
+        };
+        self.stop_renewing();
+        let (was_held, _) = lease.client.settle(&lease.terms, ttl, limits).await?;
+        // An earlier attempt that is still on its way would take the lock again.
+        self.may_hold &= !self.strays.is_empty();
         if !was_held {
             return Err(lease.loss());
         }
@@ -119,7 +144,8 @@ impl Drop for Claim {
     fn drop(&mut self) {
         self.stop_renewing();
         if self.may_hold {
-            self.lease.client.errand(give_back(Arc::clone(&self.lease), self.line.take()));
+            let (line, strays) = (self.line.take(), std::mem::take(&mut self.strays));
+            self.lease.client.errand(give_back(Arc::clone(&self.lease), line, strays));
         }
     }
 }
@@ -135,9 +161,14 @@ fn is_refusal(reply: &Value) -> bool {
 
 /// A release also takes the token out of the queue.
 #[tracing::instrument(level = "debug", skip_all, fields(key = shown(&lease.terms.keys[0])))]
-async fn give_back(lease: Arc<Lease>, line: Option<Line>) {
+async fn give_back(lease: Arc<Lease>, line: Option<Line>, strays: Strays) {
     let (Lease { client, terms, .. }, limits) = (&*lease, lease.limits());
-    if let Err(error) = client.settle(terms, None, limits).await {
+    let released = client.settle(terms, None, limits).await;
+    if !strays.is_empty() {
+        let release = client.backend().settle(terms, None);
+        Box::pin(client.shared.transport.follow(strays, release, lease.limits())).await;
+    }
+    if let Err(error) = released {
         return tracing::warn!(%error, "a lease could not be released, and is left to lapse");
     }
     if let Some(line) = line {

@@ -8,7 +8,7 @@ use tokio::runtime::Handle;
 use tokio::sync::watch;
 
 use crate::lease::Terms;
-use crate::transport::{Limits, PATIENCE, Reply, Transport};
+use crate::transport::{Lane, Limits, PATIENCE, Reply, Transport};
 use crate::{Backend, Lost, Result, clock};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -24,7 +24,7 @@ pub struct Client {
 }
 
 pub(crate) struct Shared {
-    pub transport: Transport,
+    pub transport: Arc<Transport>,
     pub runtime: Handle,
     backend: Backend,
     /// Each task that [`Client::flush`] waits for holds a receiver.
@@ -43,9 +43,15 @@ impl Client {
     /// | `unix:///run/leasehold.sock?pass=password` | A Unix socket |
     /// | `redis://a,redis://b,redis://c` | The nodes of a Leasehold or Redis cluster |
     /// | `redis://a:26379?master=main,redis://b:26379?master=main` | Sentinels |
-    #[tracing::instrument(level = "debug", skip_all)]
     pub async fn connect(urls: &str) -> Result<Self> {
-        let (transport, backend) = Transport::connect(urls, clock::now() + DEFAULT_TIMEOUT).await?;
+        Self::connect_within(urls, Duration::ZERO).await
+    }
+
+    /// As [`connect`](Self::connect), but keeps trying for `wait` if no server is there.
+    #[tracing::instrument(name = "connect", level = "debug", skip_all)]
+    pub async fn connect_within(urls: &str, wait: Duration) -> Result<Self> {
+        let (transport, backend) =
+            Transport::connect(urls, limits(DEFAULT_TIMEOUT), clock::after(wait)).await?;
         let shared = Shared {
             transport,
             runtime: Handle::current(),
@@ -61,7 +67,7 @@ impl Client {
     /// A wait goes on for its own length if that is more, and renewal for as long as the lease.
     #[must_use]
     pub fn with_timeout(self, timeout: Duration) -> Self {
-        Self { timeout: timeout.min(clock::CENTURY), ..self }
+        Self { timeout, ..self }
     }
 
     pub fn backend(&self) -> Backend {
@@ -106,7 +112,7 @@ impl Client {
     }
 
     pub(crate) fn limits(&self) -> Limits {
-        Limits { give_up_at: clock::now() + self.timeout, patience: PATIENCE }
+        limits(self.timeout)
     }
 
     /// Renews for `ttl`, or releases without one. Returns whether the token held every key, and
@@ -126,6 +132,10 @@ impl Client {
         // A repeated release finds the lock gone because the first one worked.
         Ok((held_all || (is_repeat && ttl.is_none()), sent))
     }
+}
+
+fn limits(timeout: Duration) -> Limits {
+    Limits { give_up_at: clock::after(timeout), patience: PATIENCE, lane: Lane::Call }
 }
 
 impl std::fmt::Debug for Client {

@@ -1,6 +1,7 @@
 //! The clock that leases are counted on. Unlike [`std::time::Instant`], it keeps running while the
 //! host is suspended, and its readings mean the same in every process on the host.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use rustix::time::{ClockId, clock_gettime};
@@ -23,6 +24,25 @@ pub fn now() -> Duration {
 /// How far off a reading of [`now`] is, or zero if it has passed.
 pub fn until(moment: Duration) -> Duration {
     moment.saturating_sub(now())
+}
+
+/// The moment at which a wait that starts now ends.
+pub(crate) fn after(wait: Duration) -> Duration {
+    now() + wait.min(CENTURY)
+}
+
+/// When something last happened, or zero if it never has.
+#[derive(Default)]
+pub(crate) struct Latest(AtomicU64);
+
+impl Latest {
+    pub fn note(&self) {
+        self.0.store(now().as_micros() as u64, Relaxed);
+    }
+
+    pub fn get(&self) -> Duration {
+        Duration::from_micros(self.0.load(Relaxed))
+    }
 }
 
 /// Rounded up, so that the server never grants less than was asked for.

@@ -65,9 +65,11 @@ impl Guard {
         self.claim.lease.lost().await
     }
 
-    /// Runs `work` for as long as the lease lasts, and cancels it if that is lost.
+    /// Runs `work` for as long as the lease lasts, and cancels it if that is lost. Work that
+    /// blocks until after the loss cannot be cancelled, but gives the error all the same.
     pub async fn while_held<F: Future>(&self, work: F) -> Result<F::Output, Lost> {
-        self.claim.lease.while_held(work).await
+        let output = self.claim.lease.until_lost(work).await?;
+        self.deadline().map(|_| output)
     }
 
     /// Runs `work` [while the lease lasts](Self::while_held), and then releases it. The only error

@@ -7,8 +7,8 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio::time::sleep;
 
-use crate::transport::{Limits, PATIENCE};
-use crate::{Client, Error, Lost, Result, clock};
+use crate::transport::{Lane, Limits, PATIENCE};
+use crate::{Backend, Client, Error, Lost, Result, clock};
 
 /// Below this, the safety margin would leave nothing.
 const MIN_TTL: Duration = Duration::from_millis(10);
@@ -70,17 +70,20 @@ pub(crate) struct Lease {
     pub terms: Terms,
     deadline: Mutex<Result<Duration, Lost>>,
     changed: Notify,
+    /// Locked while a renewal is on its way.
+    pub renewing: tokio::sync::Mutex<()>,
 }
 
 impl Lease {
     pub fn new(client: Client, terms: Terms) -> Self {
-        Self { client, terms, deadline: Mutex::new(Err(Lost::Lapsed)), changed: Notify::new() }
+        let (changed, renewing) = Default::default();
+        Self { client, terms, deadline: Mutex::new(Err(Lost::Lapsed)), changed, renewing }
     }
 
     /// Short enough to try several addresses within one lease.
     pub fn limits(&self) -> Limits {
         let patience = (self.terms.ttl / 8).clamp(PATIENCE / 10, PATIENCE);
-        Limits { patience, ..self.client.limits() }
+        Limits { patience, lane: Lane::Finish, ..self.client.limits() }
     }
 
     pub fn begin(&self, deadline: Duration) {
@@ -125,7 +128,8 @@ impl Lease {
         }
     }
 
-    pub async fn while_held<F: Future>(&self, work: F) -> Result<F::Output, Lost> {
+    /// The work may have ended after the loss, if its last step blocked.
+    pub async fn until_lost<F: Future>(&self, work: F) -> Result<F::Output, Lost> {
         tokio::select! {
             biased;
             lost = self.lost() => Err(lost),
@@ -140,15 +144,25 @@ impl Lease {
 
     /// Returns the new deadline, or `None` if the server no longer has the lease.
     pub async fn extend(&self, limits: Limits) -> Result<Option<Duration>> {
-        let ttl = self.terms.ttl;
+        let (ttl, limits) = (self.terms.ttl, limits.in_lane(Lane::Renewal));
+        let _renewing = self.renewing.lock().await;
         let (is_held, sent) = self.client.settle(&self.terms, Some(ttl), limits).await?;
         Ok(is_held.then(|| self.terms.deadline(sent, ttl)))
     }
 
     /// Renews until the lease is lost. No failure short of that ends it.
     pub async fn keep(self: Arc<Self>) {
+        // A new primary has missed the last renewals, so its copy of the lease ends sooner. This is
+        // made before each renewal, so that a failover during one is not missed.
+        let next_failover = || self.client.shared.transport.failovers.notified();
+        let (mut failover, has_sentinels) =
+            (next_failover(), self.client.backend() == Backend::RedisSentinel);
         while let Ok(deadline) = self.deadline() {
-            sleep(clock::until(deadline).saturating_sub(self.terms.reserve())).await;
+            tokio::select! {
+                () = sleep(clock::until(deadline).saturating_sub(self.terms.reserve())) => {}
+                () = failover, if has_sentinels => {}
+            }
+            failover = next_failover();
             // Boxed, so that an idle guard takes little memory.
             Box::pin(self.renew(deadline)).await;
         }

@@ -7,7 +7,7 @@ use redis::{Value, from_redis_value};
 
 use crate::claim::Claim;
 use crate::lease::{Terms, shown};
-use crate::{Client, Error, Guard, Result};
+use crate::{Client, Error, Guard, Result, clock};
 
 const MAX_LABEL_BYTES: usize = 1024;
 
@@ -96,17 +96,22 @@ impl Lock {
     #[tracing::instrument(name = "acquire", level = "debug", skip_all, fields(key = self.keys.first().map(|key| shown(key))))]
     pub async fn acquire_within(&self, wait: Duration) -> Result<Guard> {
         self.check()?;
-        let backend = self.client.backend();
-        let mut claim = Claim::new(&self.client, Terms::new(Arc::clone(&self.keys), self.ttl)?);
+        let (backend, until) = (self.client.backend(), clock::after(wait));
         let ask = |terms: &Terms, wait| backend.acquire(terms, self.mode, &self.label, wait);
-        let (grant, sent) = claim.obtain(wait, ask).await?;
-        let (fence, valid) = match grant {
-            Value::Int(_) => (from_redis_value(grant)?, self.ttl),
-            pair => from_redis_value(pair).map(|(fence, ms)| (fence, Duration::from_millis(ms)))?,
-        };
-        claim.hold(sent, valid).await?;
-        tracing::debug!(fence, "acquired");
-        Ok(Guard::new(claim, fence))
+        loop {
+            let mut claim = Claim::new(&self.client, Terms::new(Arc::clone(&self.keys), self.ttl)?);
+            let (grant, sent) = claim.obtain(until, ask).await?;
+            let (fence, valid) = match grant {
+                Value::Int(_) => (from_redis_value(grant)?, self.ttl),
+                pair => {
+                    from_redis_value(pair).map(|(fence, ms)| (fence, Duration::from_millis(ms)))?
+                }
+            };
+            if claim.try_hold(sent, valid, until).await? {
+                tracing::debug!(fence, "acquired");
+                return Ok(Guard::new(claim, fence));
+            }
+        }
     }
 
     /// Leader election. Waits for the lock, and runs `term` with the fence. If the lock is lost,
@@ -122,7 +127,7 @@ impl Lock {
     pub async fn lead<F: Future>(&self, mut term: impl FnMut(u64) -> F) -> Result<F::Output> {
         loop {
             let guard = match self.acquire().await {
-                Err(Error::Lost(_) | Error::Unreachable(_) | Error::OutcomeUnknown(_)) => continue,
+                Err(Error::Unreachable(_) | Error::OutcomeUnknown(_)) => continue,
                 guard => guard?,
             };
             if let Ok(output) = guard.while_held(term(guard.fence())).await {

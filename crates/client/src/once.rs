@@ -7,7 +7,7 @@ use redis::{Value, from_redis_value};
 
 use crate::claim::Claim;
 use crate::lease::{Terms, shown};
-use crate::transport::Limits;
+use crate::transport::Lane;
 use crate::{Client, Error, Result, clock};
 
 /// A request that one caller runs, while its duplicates get the stored result.
@@ -88,21 +88,24 @@ impl Once {
         E: From<Error>,
     {
         clock::check("the time to keep the result", self.keep, Duration::from_millis(1))?;
-        let backend = self.client.backend();
-        let mut claim = Claim::new(&self.client, Terms::new(Arc::clone(&self.key), self.lease)?);
+        let (backend, until) = (self.client.backend(), clock::after(self.wait));
         let ask = |terms: &Terms, wait| backend.once_begin(terms, &self.fingerprint, wait);
-        let (reply, sent) = claim.obtain(self.wait, ask).await?;
-        let (word, detail): (String, Value) = from_redis_value(reply).map_err(Error::from)?;
-        if word == "done" {
-            claim.forget();
-            return Ok(Outcome {
-                result: from_redis_value(detail).map_err(Error::from)?,
-                ran: false,
-            });
-        }
-        let fence = from_redis_value(detail).map_err(Error::from)?;
-        claim.hold(sent, self.lease).await?;
-        let result = claim.lease.while_held(work(fence)).await.map_err(Error::from)??.into();
+        let (claim, fence) = loop {
+            let mut claim =
+                Claim::new(&self.client, Terms::new(Arc::clone(&self.key), self.lease)?);
+            let (reply, sent) = claim.obtain(until, ask).await?;
+            let (word, detail): (String, Value) = from_redis_value(reply).map_err(Error::from)?;
+            if word == "done" {
+                claim.forget();
+                let result = from_redis_value(detail).map_err(Error::from)?;
+                return Ok(Outcome { result, ran: false });
+            }
+            if claim.try_hold(sent, self.lease, until).await? {
+                break (claim, from_redis_value(detail).map_err(Error::from)?);
+            }
+        };
+        // Even a result that comes late is offered to the server, which knows if it is too late.
+        let result = claim.lease.until_lost(work(fence)).await.map_err(Error::from)??.into();
         // The work is done, so cancelling the caller must not lose its result.
         let stored = self.client.errand(finish(claim, result, self.keep)).await;
         let stopped = |_| Error::OutcomeUnknown("the client's runtime has stopped".into());
@@ -113,8 +116,8 @@ impl Once {
 /// Goes on trying for as long as the lease could last, since the alternative is a second run.
 async fn finish(claim: Claim, result: Vec<u8>, keep: Duration) -> Result<Vec<u8>> {
     let lease = Arc::clone(&claim.lease);
-    let (limits, deadline) = (lease.client.limits(), lease.deadline().unwrap_or_default());
-    let limits = Limits { give_up_at: limits.give_up_at.max(deadline), ..limits };
+    let deadline = lease.deadline().unwrap_or_default();
+    let limits = lease.client.limits().at_least_until(deadline).in_lane(Lane::Finish);
     let request = lease.client.backend().once_finish(&lease.terms, &result, keep);
     let reply = lease.client.shared.transport.send(&request, limits).await;
     claim.forget();

@@ -5,11 +5,13 @@
 
 use std::ffi::OsString;
 use std::io::{self, ErrorKind, Stdin};
-use std::process::Command;
+use std::os::fd::OwnedFd;
+use std::process::{Child, Command};
 use std::time::Duration;
 
 use leasehold_client::clock;
 use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::Errno;
 use rustix::process::{self, Pid, Signal};
 
 use super::channel::{self, Message};
@@ -39,8 +41,7 @@ pub fn run(arguments: &Arguments) -> io::Result<()> {
     } else if clock::until(deadline) <= grace {
         Message::Stopped
     } else {
-        let child = Command::new(program).args(&arguments.command[1..]).stdin(input).spawn();
-        match child {
+        match spawn(&arguments.command, input) {
             Ok(child) => {
                 // The command stays in the wrapper's process group, and so keeps the terminal. We
                 // leave it, so that whatever stops or kills that group passes us by.
@@ -58,6 +59,20 @@ pub fn run(arguments: &Arguments) -> io::Result<()> {
     };
     channel::send(&wrapper, report);
     Ok(())
+}
+
+/// As with execvp(3), a script that has no `#!` line is left to the shell.
+fn spawn(command: &[OsString], input: OwnedFd) -> io::Result<Child> {
+    match Command::new(&command[0]).args(&command[1..]).stdin(input.try_clone()?).spawn() {
+        Err(error) if Errno::from_io_error(&error) == Some(Errno::NOEXEC) => {
+            Command::new("/bin/sh")
+                .args(["-c", r#"exec "$0" "$@""#])
+                .args(command)
+                .stdin(input)
+                .spawn()
+        }
+        child => child,
+    }
 }
 
 struct Watch {

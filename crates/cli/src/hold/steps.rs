@@ -1,6 +1,9 @@
 //! `leasehold acquire`, `renew` and `release`.
 
+use std::ffi::OsString;
 use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::time::Duration;
 
 use leasehold_client::{Client, Error};
 
@@ -9,6 +12,9 @@ use super::signals::AsyncSignals;
 use super::take::{Wanted, part_from};
 use crate::remote::Remote;
 use crate::units::Span;
+
+/// How long a holder waits for a server that is down. Its lock survives a restart.
+const RESTART: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub struct Acquire {
@@ -33,7 +39,7 @@ pub struct Held {
     #[command(flatten)]
     remote: Remote,
     /// The lock's name
-    key: String,
+    key: OsString,
     /// What `acquire` printed
     #[arg(env = "LEASEHOLD_TOKEN", hide_env_values = true)]
     token: String,
@@ -56,16 +62,18 @@ impl Acquire {
 
 impl Renew {
     pub async fn renew(self) -> Result<(), Failure> {
-        let Held { remote, key, token } = &self.held;
-        self.held.conclude(Client::connect(&remote.url).await?.renew(key, token, self.ttl.0).await)
+        let (held, client) = (&self.held, self.held.connect().await?);
+        held.conclude(client.renew(held.key.as_bytes(), &held.token, self.ttl.0).await)
     }
 }
 
 impl Held {
     pub async fn release(self) -> Result<(), Failure> {
-        self.conclude(
-            Client::connect(&self.remote.url).await?.release(&self.key, &self.token).await,
-        )
+        self.conclude(self.connect().await?.release(self.key.as_bytes(), &self.token).await)
+    }
+
+    async fn connect(&self) -> Result<Client, Error> {
+        Client::connect_within(&self.remote.url, RESTART).await
     }
 
     fn conclude(&self, result: Result<(), Error>) -> Result<(), Failure> {

@@ -1,9 +1,11 @@
 //! Taking the lock, for `run` and `acquire`.
 
+use std::ffi::OsString;
 use std::fmt::Write;
+use std::os::unix::ffi::OsStrExt;
 use std::time::Duration;
 
-use leasehold_client::{Client, Error, Guard, LockInfo};
+use leasehold_client::{Client, Error, Guard, LockInfo, clock};
 use tokio::time::timeout;
 
 use super::exit::{BUSY, Failure};
@@ -12,7 +14,7 @@ use crate::remote::Remote;
 use crate::units::Span;
 
 /// How long a courtesy to the server or the user may delay an exit.
-const PARTING: Duration = Duration::from_secs(1);
+pub const PARTING: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct Wanted {
@@ -21,7 +23,7 @@ pub struct Wanted {
     /// How long the lock lasts without a renewal
     #[arg(long, default_value = "30s", value_name = "TIME")]
     pub ttl: Span,
-    /// Wait this long for a busy lock [default: do not wait]
+    /// Wait this long for a busy lock, or for a server that is down [default: do not wait]
     #[arg(long, value_name = "TIME")]
     wait: Option<Span>,
     /// Let up to N hold the lock at once
@@ -34,25 +36,26 @@ pub struct Wanted {
     #[arg(long, value_name = "TEXT")]
     label: Option<String>,
     /// The lock's name
-    pub key: String,
+    pub key: OsString,
 }
 
 impl Wanted {
     /// A signal ends the attempt, and leaves nothing held or queued.
     pub async fn take(&self, signals: &mut AsyncSignals) -> Result<(Client, Guard), Failure> {
-        let client = signals.interrupt(Client::connect(&self.remote.url)).await??;
+        let wait = self.wait.map_or(Duration::ZERO, |wait| wait.0);
+        let until = clock::now().saturating_add(wait);
+        let client = signals.interrupt(Client::connect_within(&self.remote.url, wait)).await??;
         let label = self.label.clone().unwrap_or_else(default_label);
-        let lock = client.lock(&self.key).ttl(self.ttl.0).label(label);
+        let lock = client.lock(self.key.as_bytes()).ttl(self.ttl.0).label(label);
         let lock = match self.limit {
             Some(permits) => lock.limit(permits),
             None if self.shared => lock.shared(),
             None => lock,
         };
-        let wait = self.wait.map_or(Duration::ZERO, |wait| wait.0);
-        let failure = match signals.interrupt(lock.acquire_within(wait)).await {
+        let failure = match signals.interrupt(lock.acquire_within(clock::until(until))).await {
             Ok(Ok(guard)) => return Ok((client, guard)),
             Ok(Err(Error::Busy)) => {
-                let info = timeout(PARTING, client.inspect(&self.key)).await;
+                let info = timeout(PARTING, client.inspect(self.key.as_bytes())).await;
                 let detail = info.ok().and_then(Result::ok).flatten().map(|info| describe(&info));
                 Failure::new(BUSY, format!("{:?} is busy{}", self.key, detail.unwrap_or_default()))
             }

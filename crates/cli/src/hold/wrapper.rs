@@ -1,10 +1,11 @@
 //! `leasehold run`. This process holds the lock, and tells a guardian each new deadline. Each of
 //! the two stops the command if the other dies.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::pin::pin;
 use std::process::{Child, Command};
 use std::time::Duration;
 
@@ -16,7 +17,7 @@ use super::channel::{self, Message};
 use super::exit::{self, Failure, LOST};
 use super::signals::{AsyncSignals, PASSED_ON};
 use super::socket::Watched;
-use super::take::{Wanted, part_from};
+use super::take::{PARTING, Wanted, part_from};
 use super::tree::Tree;
 use crate::units::Span;
 
@@ -67,12 +68,18 @@ pub async fn run(arguments: Arguments) -> Result<u8, Failure> {
 
 /// The command ended within its lease, so only a lock that was broken meanwhile is a failure.
 async fn release(
-    key: &str,
+    key: &OsStr,
     guard: Guard,
     keep_until: Duration,
     signals: &mut AsyncSignals,
 ) -> Result<(), Failure> {
-    match signals.interrupt(guard.release_after(clock::until(keep_until))).await {
+    let mut release = pin!(guard.release_after(clock::until(keep_until)));
+    let released = match signals.interrupt(&mut release).await {
+        Ok(released) => Ok(released),
+        // The signal may have been meant for the command, so it only cuts a long wait short.
+        Err(_) => timeout(PARTING, release).await,
+    };
+    match released {
         Ok(Err(Error::Lost(why @ Lost::TakenOver))) => {
             return Err(Failure::new(LOST, format!("lost {key:?} while the command ran: {why}")));
         }
@@ -122,7 +129,7 @@ impl Guardian {
     /// Gives the command's status. It returns only when every process of the command's is gone.
     async fn supervise(
         &mut self,
-        key: &str,
+        key: &OsStr,
         guard: &Guard,
         signals: &mut AsyncSignals,
         tree: Tree,

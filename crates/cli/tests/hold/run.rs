@@ -1,9 +1,11 @@
 //! Statuses, options and signals.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::time::Duration;
 
 use leasehold_testkit::Relay;
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal, kill_process};
 
 use crate::job::{Job, Site, eventually};
 use crate::support::BINARY;
@@ -111,4 +113,63 @@ fn the_command_gets_its_input_and_other_descriptors() {
     let script = format!("echo in | {BINARY} run key -- sh -c 'cat >&3' 3>&1 >/dev/null");
     let site = Site::start();
     assert_eq!(Job::start(site.command("sh", "-c").arg(script)).line(), "in");
+}
+
+#[test]
+fn a_waiter_that_was_paused_through_its_grant_waits_again() {
+    let site = Site::start();
+    site.call("LOCK.ACQUIRE key theirs 600000");
+    let mut job = site.run("--wait 1h --ttl 2s", "echo ran");
+    site.await_waiter();
+    job.signal(Signal::STOP);
+    site.call("LOCK.RELEASE key theirs");
+    eventually("the grant lapsed", || site.call("EXISTS key") == "0");
+    job.signal(Signal::CONT);
+    assert_eq!((&*job.line(), job.status()), ("ran", 0));
+}
+
+#[test]
+fn a_waiter_and_a_holder_ride_out_a_server_that_is_down_at_their_start() {
+    let site = Site::start();
+    let relay = Relay::start(&site.0.address);
+    relay.cut();
+    site.call("LOCK.MACQUIRE 2 a b mine 600000");
+    let mut jobs = ["run --wait 1h key -- true", "renew a mine", "release b mine"].map(|line| {
+        let url = format!("redis://{}", relay.address());
+        Job::start(site.command(BINARY, line).env("LEASEHOLD_URL", url))
+    });
+    let brief = format!("run --url redis://{} --wait 500ms key -- true", relay.address());
+    assert_eq!(site.leasehold(&brief).0, 69);
+    relay.heal();
+    assert_eq!(jobs.each_mut().map(Job::status), [0, 0, 0]);
+}
+
+#[test]
+fn a_signal_that_comes_as_the_command_ends_does_not_skip_the_release() {
+    for (options, exists) in [("", "0"), ("--min-hold 1h", "1")] {
+        let site = Site::start();
+        let mut job = site.run(options, "echo $PPID $$; exec sleep 100");
+        let line = job.line();
+        let (guardian, command) = line.split_once(' ').unwrap();
+        job.signal(Signal::STOP);
+        kill_process(Pid::from_raw(command.parse().unwrap()).unwrap(), Signal::TERM).unwrap();
+        let state = || std::fs::read_to_string(format!("/proc/{guardian}/stat")).unwrap();
+        eventually("the guardian had reported", || state().contains(") Z "));
+        job.signal(Signal::TERM);
+        job.signal(Signal::CONT);
+        assert_eq!((job.status(), &*site.call("EXISTS key")), (143, exists));
+    }
+}
+
+#[test]
+fn a_script_needs_no_first_line_and_a_key_can_be_any_bytes() {
+    let (site, dir) = (Site::start(), tempfile::tempdir().unwrap());
+    // Written by another process, since a descriptor of ours could leak into a fork and block it.
+    let mut write = site.command("sh", "-c");
+    write.arg("echo 'echo \"$1\"' >job; chmod +x job").current_dir(&dir);
+    assert!(write.status().unwrap().success());
+    let mut run = site.command(BINARY, "run");
+    run.arg(OsStr::from_bytes(b"caf\xe9")).args(["--", "./job", "a $b"]).current_dir(&dir);
+    let mut job = Job::start(&mut run);
+    assert_eq!((&*job.line(), job.status()), ("a $b", 0));
 }

@@ -39,6 +39,8 @@ fn bad_arguments_are_explained() {
     let site = Site::start();
     for (line, explanation) in [
         ("run --ttl 30 key -- true", "Is it 30s or 30ms?"),
+        ("run --ttl 1m30 key -- true", "Is it 1m30s?"),
+        ("run --ttl 1h30 key -- true", "Is it 1h30m?"),
         ("run --wait 5M key -- true", "with its unit"),
         ("run --ttl 1ms key -- true", "the ttl must be from 10ms"),
         ("run --shared --limit 2 key -- true", "cannot be used with"),

@@ -13,6 +13,7 @@ use crate::{Error, Result};
 const OPTIONS: &str =
     "master, sentinel_user, sentinel_pass, cacert, cert, key, protocol, db, user and pass";
 
+#[derive(Clone)]
 pub(super) struct Address {
     pub info: ConnectionInfo,
     pub certificates: Option<TlsCertificates>,
@@ -63,7 +64,14 @@ impl Address {
             info = client.map_err(|error| error.to_string())?.get_connection_info().clone();
         }
         let sentinel = query.remove("master").map(|name| (name, take_sentinel_login(&mut query)));
-        if query.keys().any(|name| !["protocol", "db", "user", "pass"].contains(&&**name)) {
+        // The redis crate reads these for a socket, and passes over them otherwise.
+        let socket_options = ["db", "user", "pass"].map(|name| query.remove(name).is_some());
+        if socket_options.contains(&true) && !matches!(info.addr(), ConnectionAddr::Unix(_)) {
+            return Err("db, user and pass are options of a Unix socket. For a host, write \
+                        redis://user:password@host:6379/db"
+                .into());
+        }
+        if query.keys().any(|name| name != "protocol") {
             return Err(format!(
                 "it has an unknown or misplaced option. The options are {OPTIONS}"
             ));

@@ -7,7 +7,10 @@ use redis::aio::{ConnectionLike, MultiplexedConnection};
 use redis::cluster::ClusterClient;
 use redis::cluster_async::ClusterConnection;
 use redis::{ConnectionInfo, RedisError, Value, cmd, from_redis_value};
+use tokio::task::JoinSet;
+use tokio::time::timeout;
 
+use super::PATIENCE;
 use super::address::Address;
 use super::dial::dial;
 use super::request::{Failure, Request};
@@ -29,38 +32,65 @@ impl Connection {
     }
 }
 
-pub(super) async fn open(
-    address: &Address,
-    has_siblings: bool,
-) -> Result<(Connection, Backend), Failure> {
-    if let Some((name, login)) = &address.sentinel {
+pub(super) struct Found {
+    pub connection: Connection,
+    pub backend: Backend,
+    pub primary: Option<Primary>,
+}
+
+/// What a Sentinel said.
+pub(super) struct Primary {
+    pub sentinel: MultiplexedConnection,
+    pub name: String,
+    pub address: (String, u16),
+}
+
+pub(super) async fn open(address: &Address, has_siblings: bool) -> Result<Found, Failure> {
+    let (connection, backend) = match meet(address).await? {
+        (connection, Role::Leasehold) => (Connection::Single(connection), Backend::Leasehold),
+        (_, Role::ClusterNode) => (join_cluster(address).await?, Backend::RedisCluster),
+        (sentinel, Role::Sentinel) => return follow(sentinel, address).await,
+        _ if has_siblings => return Err(Failure::Final(standalone(address))),
+        (connection, Role::Primary) => (Connection::Single(connection), Backend::Redis),
+        (_, Role::Replica) => return Err(Failure::NotReady("it is a replica".into())),
+    };
+    Ok(Found { connection, backend, primary: None })
+}
+
+/// Refuses a standalone Redis now, rather than in the outage that first leads to it. An address
+/// that does not answer soon is checked when it is used.
+pub(super) async fn check_siblings(addresses: &[Address]) -> Result<(), Error> {
+    let check = |address: Address| async move {
+        match timeout(PATIENCE / 2, meet(&address)).await {
+            Ok(Ok((_, Role::Primary | Role::Replica))) => Err(standalone(&address)),
+            _ => Ok(()),
+        }
+    };
+    let checks: JoinSet<_> = addresses.iter().cloned().map(check).collect();
+    checks.join_all().await.into_iter().collect()
+}
+
+fn standalone(address: &Address) -> Error {
+    Error::BadArgument(format!(
+        "{} is a standalone Redis, and unrelated servers would each grant the same lock. Give \
+         several addresses only for a cluster or for Sentinels",
+        address.info.addr()
+    ))
+}
+
+/// Connects to the address itself, with the Sentinel's login if it is one.
+pub(super) async fn meet(address: &Address) -> Result<(MultiplexedConnection, Role), Failure> {
+    if let Some((_, login)) = &address.sentinel {
         match greet(&address.info.clone().set_redis_settings(login.clone())).await {
-            Ok((sentinel, Role::Sentinel)) => return follow(sentinel, address, name).await,
+            Ok(met @ (_, Role::Sentinel)) => return Ok(met),
             Ok(_) | Err(Failure::Final(_)) => {}
             Err(failure) => return Err(failure),
         }
     }
-    match greet(&address.info).await? {
-        (connection, Role::Leasehold) => Ok((Connection::Single(connection), Backend::Leasehold)),
-        (_, Role::ClusterNode) => Ok((join_cluster(address).await?, Backend::RedisCluster)),
-        (mut sentinel, Role::Sentinel) => match &address.sentinel {
-            Some((name, _)) => follow(sentinel, address, name).await,
-            None => {
-                let name = only_group(&mut sentinel).await?;
-                follow(sentinel, address, &name).await
-            }
-        },
-        _ if has_siblings => Err(Failure::Final(Error::BadArgument(format!(
-            "{} is a standalone Redis, and unrelated servers would each grant the same lock. Give \
-             several addresses only for a cluster or for Sentinels",
-            address.info.addr()
-        )))),
-        (connection, Role::Primary) => Ok((Connection::Single(connection), Backend::Redis)),
-        (_, Role::Replica) => Err(Failure::NotReady("it is a replica".into())),
-    }
+    greet(&address.info).await
 }
 
-enum Role {
+pub(super) enum Role {
     Leasehold,
     Primary,
     Replica,
@@ -110,19 +140,30 @@ async fn only_group(sentinel: &mut MultiplexedConnection) -> Result<String, Fail
     })
 }
 
-async fn follow(
-    mut sentinel: MultiplexedConnection,
-    address: &Address,
+pub(super) async fn primary_of(
+    sentinel: &mut MultiplexedConnection,
     name: &str,
-) -> Result<(Connection, Backend), Failure> {
-    let primary: Option<(String, u16)> =
-        cmd("SENTINEL").arg("GET-MASTER-ADDR-BY-NAME").arg(name).query_async(&mut sentinel).await?;
-    let Some((host, port)) = primary else {
+) -> Result<(String, u16), Failure> {
+    let primary: Option<_> =
+        cmd("SENTINEL").arg("GET-MASTER-ADDR-BY-NAME").arg(name).query_async(sentinel).await?;
+    primary.ok_or_else(|| {
         let why = format!("the Sentinel watches no primary named {name:?}");
-        return Err(Failure::Final(Error::BadArgument(why)));
+        Failure::Final(Error::BadArgument(why))
+    })
+}
+
+async fn follow(mut sentinel: MultiplexedConnection, address: &Address) -> Result<Found, Failure> {
+    let name = match &address.sentinel {
+        Some((name, _)) => name.clone(),
+        None => only_group(&mut sentinel).await?,
     };
-    match greet(&address.redirected(host, port)).await? {
-        (connection, Role::Primary) => Ok((Connection::Single(connection), Backend::RedisSentinel)),
+    let (host, port) = primary_of(&mut sentinel, &name).await?;
+    match greet(&address.redirected(host.clone(), port)).await? {
+        (connection, Role::Primary) => Ok(Found {
+            connection: Connection::Single(connection),
+            backend: Backend::RedisSentinel,
+            primary: Some(Primary { sentinel, name, address: (host, port) }),
+        }),
         _ => Err(Failure::NotReady("the Sentinel named a server that is not the primary".into())),
     }
 }

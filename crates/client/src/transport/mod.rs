@@ -1,50 +1,58 @@
 //! Gets requests answered, through broken links, frozen nodes and failovers.
 //!
 //! Requests share one pipelined connection. A request that waits in a server's queue would block
-//! everything behind it, so it gets a [`Line`] of its own.
+//! everything behind it, so it gets a [`Line`] of its own. Renewals move to a second connection
+//! whenever the first is in use.
 
 mod address;
 mod dial;
 mod discover;
+mod lane;
 mod request;
+mod retries;
+mod route;
+mod sentinel;
 
-use std::pin::pin;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use redis::Value;
-use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
+use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use self::address::Address;
 pub use self::address::direct_addresses;
 use self::discover::Connection;
+pub(crate) use self::lane::Lane;
+use self::lane::Lanes;
 use self::request::Failure;
 pub(crate) use self::request::Request;
-use crate::clock::{self, Backoff};
-use crate::{Backend, Error, Result};
+use self::retries::Retries;
+use self::route::{Pipe, Route};
+use crate::{Backend, Error, Result, clock};
 
 /// How long a server may say nothing before the next one is tried, unless a lease is too short.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(1);
+const MAX_PATIENCE: Duration = Duration::from_secs(8);
 /// Waiters beyond this many poll, so that they cannot use up the process's descriptors.
 const MAX_LINES: usize = 256;
 const MAX_IDLE_LINES: usize = 32;
 
 pub(crate) struct Transport {
     addresses: Vec<Address>,
+    /// What the first connection found.
+    backend: OnceLock<Backend>,
     route: Mutex<Arc<Route>>,
+    lanes: Lanes,
     lines: Arc<Semaphore>,
+    /// Told when a Sentinel names a new primary.
+    pub failovers: Notify,
 }
 
-/// One try at one address. The first failure retires it, for everyone who was using it.
+/// The connections on which a request went unanswered, and may yet be executed.
 #[derive(Default)]
-struct Route {
-    index: usize,
-    shared: OnceCell<Result<(Connection, Backend), Failure>>,
-    replies: AtomicU64,
-    idle_lines: Mutex<Vec<Connection>>,
-}
+pub(crate) struct Strays(Vec<Arc<Pipe>>);
 
 /// A connection that one waiter has to itself.
 pub(crate) struct Line {
@@ -56,6 +64,7 @@ pub(crate) struct Line {
 pub(crate) struct Limits {
     pub give_up_at: Duration,
     pub patience: Duration,
+    pub lane: Lane,
 }
 
 pub(crate) struct Reply {
@@ -67,59 +76,105 @@ pub(crate) struct Reply {
 }
 
 impl Transport {
-    pub async fn connect(urls: &str, give_up_at: Duration) -> Result<(Self, Backend)> {
-        let transport = Self {
+    /// Servers that are not there at all are tried until `wait_until`. Those that are not ready,
+    /// as in an election, are tried for as long as the limits allow too.
+    pub async fn connect(
+        urls: &str,
+        limits: Limits,
+        wait_until: Duration,
+    ) -> Result<(Arc<Self>, Backend)> {
+        let transport = Arc::new(Self {
             addresses: Address::parse_list(urls)?,
+            backend: OnceLock::new(),
             route: Mutex::default(),
+            lanes: Lanes::default(),
             lines: Arc::new(Semaphore::new(MAX_LINES)),
-        };
-        let mut retries = Retries::new(&transport, Limits { give_up_at, patience: PATIENCE });
+            failovers: Notify::new(),
+        });
+        let mut retries = Retries::new(&transport, limits.at_least_until(wait_until));
         let mut broken_in_a_row = 0;
         loop {
             let route = transport.route();
-            let failure = match route.watch(transport.open(&route), retries.limits).await {
-                Ok(&(_, backend)) => return Ok((transport, backend)),
+            let failure = match transport.open(&route, retries.limits).await {
+                Ok(pipe) => {
+                    discover::check_siblings(&transport.addresses[route.index + 1..]).await?;
+                    return Ok((Arc::clone(&transport), pipe.backend));
+                }
                 Err(failure) => failure,
             };
-            // An election is worth waiting for, but not servers that are not there at all.
             broken_in_a_row =
                 matches!(failure, Failure::Broken(_)) as usize * (broken_in_a_row + 1);
             if broken_in_a_row == transport.addresses.len() {
-                retries.limits.give_up_at = Duration::ZERO;
+                retries.limits.give_up_at = wait_until;
             }
             retries.recover(&route, failure).await?;
         }
     }
 
     /// Sends the request until it is answered, or the time is up.
-    pub async fn send(&self, request: &Request, limits: Limits) -> Result<Reply> {
-        let mut retries = Retries::new(self, limits);
+    pub async fn send(self: &Arc<Self>, request: &Request, limits: Limits) -> Result<Reply> {
+        self.send_noting(&mut Strays::default(), request, limits).await
+    }
+
+    /// Adds to `strays` even if it is cancelled.
+    pub async fn send_noting(
+        self: &Arc<Self>,
+        strays: &mut Strays,
+        request: &Request,
+        limits: Limits,
+    ) -> Result<Reply> {
+        let (mut retries, queue) = (Retries::new(self, limits), self.lanes.queue(limits.lane));
         loop {
-            let (route, mut sent) = (self.route(), None);
+            let mut route = None;
             // Boxed, to keep the future of every caller small.
             let attempt = Box::pin(async {
-                let (connection, _) = self.open(&route).await?;
-                let sent = *sent.insert(clock::now());
-                Ok((connection.exchange(request).await?, sent))
-            });
-            match route.watch(attempt, retries.limits).await {
-                Ok((value, sent)) => {
-                    route.replies.fetch_add(1, Relaxed);
-                    return Ok(Reply { value, sent, is_repeat: retries.may_have_run });
+                let _turn = match queue {
+                    Some(queue) => Some(
+                        queue.turn(&mut retries.limits.give_up_at).await.ok_or(Failure::Late)?,
+                    ),
+                    None => None,
+                };
+                let pipe = self.pipe(route.insert(self.route()), retries.limits).await?;
+                strays.0.push(Arc::clone(&pipe));
+                let (sent, is_repeat) = (clock::now(), retries.may_have_run);
+                let reply = pipe.exchange(request, retries.limits).await;
+                match reply {
+                    Err(Failure::Silent | Failure::Late) => retries.may_have_run = true,
+                    Err(Failure::Broken(_)) => (retries.may_have_run, _) = (true, strays.0.pop()),
+                    Err(Failure::NotReady(_)) => _ = strays.0.pop(),
+                    Ok(_) | Err(Failure::Final(_)) => {
+                        strays.0.pop();
+                        queue.inspect(|queue| queue.answered.note());
+                    }
                 }
+                reply.map(|value| Reply { value, sent, is_repeat })
+            });
+            match attempt.await {
+                Ok(reply) => return Ok(reply),
                 Err(failure) => {
-                    let is_unanswered = matches!(failure, Failure::Broken(_) | Failure::Silent);
-                    retries.may_have_run |= sent.is_some() && is_unanswered;
+                    let route = route.unwrap_or_else(|| self.route());
                     Box::pin(retries.recover(&route, failure)).await?;
                 }
             }
         }
     }
 
+    /// Repeats a request that has just been sent, behind each stray that it could have overtaken.
+    pub async fn follow(&self, strays: Strays, request: Request, limits: Limits) {
+        let (route, request, mut repeats) = (self.route(), Arc::new(request), JoinSet::new());
+        for pipe in strays.0 {
+            if !route.opened().is_some_and(|current| Arc::ptr_eq(current, &pipe)) {
+                let request = Arc::clone(&request);
+                repeats.spawn(async move { _ = pipe.connection.exchange(&request).await });
+            }
+        }
+        _ = timeout(clock::until(limits.give_up_at), repeats.join_all()).await;
+    }
+
     /// Makes one attempt at a request that blocks for up to `wait`. If there is no reply, or this
     /// is cancelled, `line` is left with the connection that the request went out on.
     pub async fn wait(
-        &self,
+        self: &Arc<Self>,
         line: &mut Option<Line>,
         request: &Request,
         wait: Duration,
@@ -148,13 +203,13 @@ impl Transport {
     }
 
     /// A frozen node and a long queue are equally silent, so a waiter has to ask.
-    async fn until_unresponsive(&self, route: &Arc<Route>) {
-        let limits = Limits { give_up_at: Duration::MAX, patience: 2 * PATIENCE };
+    async fn until_unresponsive(self: &Arc<Self>, route: &Arc<Route>) {
+        let limits = Limits { give_up_at: Duration::MAX, patience: 2 * PATIENCE, lane: Lane::Poll };
         let ping = Request::Command(redis::cmd("PING"));
         loop {
             sleep(PATIENCE).await;
-            let attempt = async { self.open(route).await?.0.exchange(&ping).await };
-            match route.watch(attempt, limits).await {
+            let attempt = async { self.open(route, limits).await?.exchange(&ping, limits).await };
+            match attempt.await {
                 Ok(_) | Err(Failure::Final(_)) => {}
                 Err(_) => return self.retire(route),
             }
@@ -165,20 +220,74 @@ impl Transport {
         Arc::clone(&self.route.lock().unwrap())
     }
 
-    async fn open<'a>(&self, route: &'a Route) -> Result<&'a (Connection, Backend), Failure> {
-        if let Some(Ok(opened)) = route.shared.get() {
-            return Ok(opened);
+    async fn pipe(
+        self: &Arc<Self>,
+        route: &Arc<Route>,
+        limits: Limits,
+    ) -> Result<Arc<Pipe>, Failure> {
+        let shared = self.open(route, limits).await?;
+        if limits.lane != Lane::Renewal || self.lanes.are_empty() {
+            return Ok(shared);
         }
-        let open = || discover::open(&self.addresses[route.index], self.addresses.len() > 1);
-        Box::pin(route.shared.get_or_init(open)).await.as_ref().map_err(Failure::clone)
+        let own = route.renewals(&self.addresses[route.index], limits.patience / 2);
+        Ok(Box::pin(own).await.unwrap_or(shared))
+    }
+
+    async fn open(
+        self: &Arc<Self>,
+        route: &Arc<Route>,
+        limits: Limits,
+    ) -> Result<Arc<Pipe>, Failure> {
+        if let Some(pipe) = route.opened() {
+            return Ok(Arc::clone(pipe));
+        }
+        let opening = Box::pin(route.shared.get_or_init(|| self.discover(route)));
+        let patience = limits.patience.min(clock::until(limits.give_up_at));
+        timeout(patience, opening).await.map_err(|_| Failure::Silent)?.clone()
+    }
+
+    async fn discover(self: &Arc<Self>, route: &Arc<Route>) -> Result<Arc<Pipe>, Failure> {
+        let address = &self.addresses[route.index];
+        let found = discover::open(address, self.addresses.len() > 1).await?;
+        let (was, is) = (*self.backend.get_or_init(|| found.backend), found.backend);
+        if was != is {
+            return Err(Failure::Final(Error::Refused(format!(
+                "{} has changed from {was:?} to {is:?}, which counts its fences apart. Connect a \
+                 new client",
+                address.info.addr()
+            ))));
+        }
+        if let Some(primary) = found.primary {
+            tokio::spawn(sentinel::watch(Arc::downgrade(self), Arc::downgrade(route), primary));
+        }
+        Ok(Pipe::new(found.connection, is))
     }
 
     fn retire(&self, route: &Arc<Route>) {
+        self.replace(route, (route.index + 1) % self.addresses.len());
+    }
+
+    fn replace(&self, route: &Arc<Route>, index: usize) {
         let mut current = self.route.lock().unwrap();
         if Arc::ptr_eq(&current, route) {
-            let index = (route.index + 1) % self.addresses.len();
-            *current = Arc::new(Route { index, ..Route::default() });
+            *current = Route::at(index);
         }
+    }
+}
+
+impl Limits {
+    pub fn at_least_until(self, moment: Duration) -> Self {
+        Self { give_up_at: self.give_up_at.max(moment), ..self }
+    }
+
+    pub fn in_lane(self, lane: Lane) -> Self {
+        Self { lane, ..self }
+    }
+}
+
+impl Strays {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 }
 
@@ -186,80 +295,5 @@ impl Line {
     /// Sends a request behind the one that is waiting, and returns when both have been answered.
     pub async fn follow_with(&self, request: &Request) {
         _ = self.connection.exchange(request).await;
-    }
-}
-
-impl Route {
-    /// Gives up on a silent server, but not on one that is working through a long pipeline.
-    async fn watch<T>(
-        &self,
-        attempt: impl Future<Output = Result<T, Failure>>,
-        limits: Limits,
-    ) -> Result<T, Failure> {
-        let mut attempt = pin!(attempt);
-        loop {
-            let (replies, left) = (self.replies.load(Relaxed), clock::until(limits.give_up_at));
-            if let Ok(result) = timeout(limits.patience.min(left), &mut attempt).await {
-                return result;
-            }
-            // In a Redis Cluster, the replies may be from other nodes.
-            let is_advancing = self.replies.load(Relaxed) != replies && !self.is_redis_cluster();
-            if !is_advancing || left <= limits.patience {
-                return Err(Failure::Silent);
-            }
-        }
-    }
-
-    fn is_redis_cluster(&self) -> bool {
-        matches!(self.shared.get(), Some(Ok((Connection::Cluster(_), _))))
-    }
-}
-
-/// What one request has been through.
-struct Retries<'a> {
-    transport: &'a Transport,
-    limits: Limits,
-    backoff: Backoff,
-    silences: usize,
-    may_have_run: bool,
-    cause: Option<String>,
-}
-
-impl<'a> Retries<'a> {
-    fn new(transport: &'a Transport, limits: Limits) -> Self {
-        let backoff = Backoff::up_to(limits.patience / 4);
-        Self { transport, limits, backoff, silences: 0, may_have_run: false, cause: None }
-    }
-
-    /// Prepares the next attempt, or gives the error if there is to be none.
-    async fn recover(&mut self, route: &Arc<Route>, failure: Failure) -> Result<()> {
-        let is_silent = matches!(failure, Failure::Silent);
-        if let Failure::Final(error) = failure {
-            if matches!(route.shared.get(), Some(Err(_))) {
-                self.transport.retire(route);
-            }
-            return Err(error);
-        }
-        // A Redis Cluster connection mends itself, but does not notice a frozen node.
-        if is_silent || !route.is_redis_cluster() {
-            self.transport.retire(route);
-        }
-        self.silences += usize::from(is_silent);
-        if is_silent && self.silences.is_multiple_of(self.transport.addresses.len()) {
-            // When every address is silent, the link may just be slow.
-            self.limits.patience = (self.limits.patience * 2).min(8 * PATIENCE);
-        }
-        let address = self.transport.addresses[route.index].info.addr();
-        let cause = format!("{address}: {}", failure.describe());
-        tracing::debug!(cause, "an attempt failed");
-        // A last attempt that was cut short says less than the one before it.
-        let cause = self.cause.take().filter(|_| is_silent).unwrap_or(cause);
-        self.backoff.pause(self.limits.give_up_at).await;
-        match (clock::now() < self.limits.give_up_at, self.may_have_run) {
-            (true, _) => self.cause = Some(cause),
-            (false, true) => return Err(Error::OutcomeUnknown(cause)),
-            (false, false) => return Err(Error::Unreachable(cause)),
-        }
-        Ok(())
     }
 }

@@ -47,6 +47,8 @@ pub(super) enum Failure {
     Broken(String),
     /// Nothing came back in time.
     Silent,
+    /// The caller's time ran out, through no fault of the connection.
+    Late,
 }
 
 impl Failure {
@@ -54,7 +56,7 @@ impl Failure {
         match self {
             Self::Final(error) => error.to_string(),
             Self::NotReady(why) | Self::Broken(why) => why.clone(),
-            Self::Silent => "no reply in time".into(),
+            Self::Silent | Self::Late => "no reply in time".into(),
         }
     }
 }

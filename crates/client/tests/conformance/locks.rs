@@ -95,7 +95,8 @@ async fn a_release_reports_a_loss_that_no_renewal_had_seen() {
 #[tokio::test]
 async fn a_holder_that_was_paused_past_its_deadline_has_lapsed() {
     let guard = client().await.lock(key()).ttl(SECOND).acquire().await.unwrap();
-    std::thread::sleep(SECOND);
+    let blocking_work = async { std::thread::sleep(SECOND) };
+    assert_eq!(guard.while_held(blocking_work).await, Err(Lost::Lapsed));
     assert_eq!(guard.remaining(), Duration::ZERO);
     assert_eq!(guard.while_held(async { panic!("it ran") }).await, Err::<(), _>(Lost::Lapsed));
 }

@@ -89,6 +89,53 @@ async fn a_node_without_a_leader_is_passed_over() {
 }
 
 #[tokio::test]
+async fn an_acquire_that_arrives_after_the_release_is_undone() {
+    let site = Site::leasehold(|_| {});
+    let stalled = Relay::start(&site.address);
+    let urls = format!("redis://{},redis://{}", stalled.address(), site.address);
+    let client = Client::connect(&urls).await.unwrap();
+    stalled.set_both(Flow::Hold);
+    client.lock("key").ttl(10 * LONG).try_acquire().await.unwrap().release().await.unwrap();
+    stalled.heal();
+    client.flush().await;
+    tokio::time::sleep(ms(100)).await;
+    assert_eq!(time_left(&client, "key").await, None);
+}
+
+/// The address of something that greets one client as a standalone Redis does.
+fn standalone_redis() -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap().to_string();
+    std::thread::spawn(move || {
+        let mut stream = listener.accept().unwrap().0;
+        assert!(stream.read(&mut [0; 1024]).unwrap() > 0);
+        stream.write_all(b"*0\r\n-ERR unknown command\r\n").unwrap();
+        _ = stream.read(&mut [0]);
+    });
+    address
+}
+
+#[tokio::test]
+async fn a_server_of_another_kind_at_the_same_address_is_refused() {
+    let (site, relay) = (Site::leasehold(|_| {}), Relay::start(standalone_redis()));
+    let client = Client::connect(&format!("redis://{}", relay.address())).await.unwrap();
+    relay.retarget(&site.address);
+    relay.disconnect();
+    let message = client.lock("key").try_acquire().await.unwrap_err().to_string();
+    assert!(message.contains("has changed from Redis to Leasehold"), "{message}");
+    client.flush().await;
+    assert_eq!(site.call::<u64>(&["DBSIZE"]), 0);
+}
+
+#[tokio::test]
+async fn a_standalone_redis_is_refused_behind_a_node_that_answers() {
+    let site = Site::leasehold(|_| {});
+    let urls = format!("redis://{},redis://{}", site.address, standalone_redis());
+    let message = Client::connect(&urls).await.unwrap_err().to_string();
+    assert!(message.contains("is a standalone Redis"), "{message}");
+}
+
+#[tokio::test]
 async fn a_lock_survives_a_restart_of_the_server() {
     let dir = tempfile::tempdir().unwrap();
     let start = || Site::leasehold(|config| config.dir = Some(dir.path().into()));
@@ -129,6 +176,9 @@ async fn urls_carry_passwords_certificates_and_socket_paths() {
         (format!("rediss://:cret@{}", site.address), "the server is unreachable"),
         (format!("unix://{socket}?passwd=cret"), "bad server URL: it has an unknown"),
         ("redis://:se,cret@localhost".into(), "bad server URL: expected"),
+        (format!("redis://{}?db=2", site.address), "bad server URL: db, user and pass are"),
+        (format!("redis://{}?user=me", site.address), "bad server URL: db, user and pass are"),
+        (format!("rediss://{}?pass=cret", site.address), "bad server URL: db, user and pass are"),
         (" ".into(), "the server URL is empty"),
     ] {
         let message = Client::connect(&url).await.unwrap_err().to_string();
