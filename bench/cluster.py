@@ -18,7 +18,9 @@ BOTH_CORES = ("taskset", "-c", f"{SERVER_CORE},{LOAD_CORE}")
 CONNECTIONS = 50
 PIPED, UNPIPED = 1000 // CONNECTIONS, 1
 # Whether the load goes through a follower, and the commands in flight on each connection.
-RUNS = ((False, PIPED), (False, UNPIPED), (True, PIPED))
+DIRECT_RUNS = ((False, PIPED), (False, UNPIPED), (True, PIPED))
+# It takes more commands in flight to keep a slow link full.
+DELAYED_RUNS = ((False, PIPED), (False, UNPIPED), (False, 10 * PIPED))
 DELAY_MILLIS = 2
 
 
@@ -109,10 +111,10 @@ def load(side: str, port: int, in_flight: int, seconds: float) -> float:
 
 
 def throughput(delayed: bool, side: str, seconds: float) -> list[float]:
-    """The rates piped, unpiped and through a follower, and then the elections meanwhile."""
+    """The rate of each run, and then the elections meanwhile."""
     with formed(side, delayed=delayed) as (nodes, leader):
         first_term, rates = nodes.view(leader).term, []
-        for is_relayed, in_flight in RUNS[: 2 if delayed else 3]:
+        for is_relayed, in_flight in DELAYED_RUNS if delayed else DIRECT_RUNS:
             term, port = nodes.view(leader).term, nodes.ports[(leader + is_relayed) % len(NODES)]
             try:
                 rates.append(load(side, port, in_flight, seconds))
@@ -162,6 +164,7 @@ DIRECT = (
 DELAYED = (
     Row(f"cluster, {DELAY_MILLIS} ms links, 1,000 in flight (commands/s)", None),
     Row(f"cluster, {DELAY_MILLIS} ms links, 50 connections, unpiped (commands/s)", None),
+    Row(f"cluster, {DELAY_MILLIS} ms links, 10,000 in flight (commands/s)", None),
     elections(f"cluster, {DELAY_MILLIS} ms links"),
 )
 FAILOVER = Row(

@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use leasehold_doctor::Text;
+use redis::ConnectionLike;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+const NODE_TIMEOUT: Duration = Duration::from_secs(1);
 const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Clone, clap::Args)]
@@ -20,13 +22,12 @@ impl Remote {
     /// Connects to the first address that answers. No error repeats a password.
     pub fn connect(&self) -> Result<redis::Connection> {
         let mut failure = anyhow!("the URL is empty");
-        for address in leasehold_client::direct_addresses(&self.url)? {
+        let addresses = leasehold_client::direct_addresses(&self.url)?;
+        let has_choice = addresses.len() > 1;
+        for address in addresses {
             let client = redis::Client::open(address)?;
-            match client.get_connection_with_timeout(CONNECT_TIMEOUT) {
-                Ok(connection) => {
-                    connection.set_read_timeout(Some(REPLY_TIMEOUT))?;
-                    return Ok(connection);
-                }
+            match open(&client, has_choice) {
+                Ok(connection) => return Ok(connection),
                 Err(error) => {
                     let address = client.get_connection_info().addr();
                     failure = anyhow!("cannot connect to {address}: {error}");
@@ -35,6 +36,18 @@ impl Remote {
         }
         Err(failure)
     }
+}
+
+fn open(client: &redis::Client, has_choice: bool) -> redis::RedisResult<redis::Connection> {
+    let patience = if has_choice { NODE_TIMEOUT } else { CONNECT_TIMEOUT };
+    let mut connection = client.get_connection_with_timeout(patience)?;
+    // A frozen node still accepts connections. Any reply shows that this one is not.
+    if has_choice {
+        connection.set_read_timeout(Some(patience))?;
+        connection.req_command(&redis::cmd("PING"))?;
+    }
+    connection.set_read_timeout(Some(REPLY_TIMEOUT))?;
+    Ok(connection)
 }
 
 /// A server's error can quote a key.

@@ -65,7 +65,8 @@ fn judge(id: NodeId, greetings: &BTreeMap<NodeId, Greeting>) -> Result<Verdict, 
             Some(identity) if *identity != own.identity => Err(format!(
                 "the cluster knows node {id} by another data directory, so this one must not vote in \
                  its place. Check --dir and --peers. If the data is lost, run `leasehold cluster \
-                 remove {id}`, start this node again, and run `leasehold cluster add {id} ADDRESS`"
+                 remove {id}`, start this node again, and run `leasehold cluster add {id} ADDRESS`. If a \
+                 majority has lost its data, restore a backup into a new cluster"
             )),
             _ => Ok(Verdict::Join),
         };

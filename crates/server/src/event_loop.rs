@@ -316,7 +316,7 @@ impl EventLoop {
                     if !socket.stream.is_established() {
                         tracing::warn!("a TLS handshake failed: {error}");
                     }
-                    return self.close(client);
+                    return self.close_broken(client);
                 }
             }
         }
@@ -363,11 +363,12 @@ impl EventLoop {
             match socket.stream.send(&bytes[..bytes.len().min(WRITE_BYTES)]) {
                 Ok(len) => self.node.handle_sent(client, len),
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {}
-                Err(_) => return self.close(client),
+                Err(_) => return self.close_broken(client),
             }
         }
         let has_more = match (socket.stream.flush(), self.node.output(client)) {
-            (Err(_), _) | (Ok(true), Output::Close) => return self.close(client),
+            (Err(_), _) => return self.close_broken(client),
+            (Ok(true), Output::Close) => return self.close(client),
             (_, Output::Close | Output::Send(_)) if self.node.is_aborted(client) => {
                 return self.close(client);
             }
@@ -395,6 +396,11 @@ impl EventLoop {
             self.unread.retain(|unread| *unread != client);
         }
         Some(socket)
+    }
+
+    fn close_broken(&mut self, client: ClientKey) {
+        self.node.handle_broken_link(client);
+        self.close(client);
     }
 
     fn close(&mut self, client: ClientKey) {

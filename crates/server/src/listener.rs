@@ -45,6 +45,9 @@ pub(crate) trait Stream {
     /// Tells the other end that nothing more will be sent.
     fn end_output(&mut self) -> io::Result<()>;
 
+    /// Makes closing it a reset, however this process ends, or else an orderly end again.
+    fn reset_on_close(&mut self, resets: bool) -> io::Result<()>;
+
     fn is_established(&self) -> bool {
         true
     }
@@ -68,6 +71,10 @@ impl<S: Read + Write + Source + AsFd> Stream for Plain<S> {
 
     fn end_output(&mut self) -> io::Result<()> {
         SockRef::from(&self.0).shutdown(Shutdown::Write)
+    }
+
+    fn reset_on_close(&mut self, resets: bool) -> io::Result<()> {
+        SockRef::from(&self.0).set_linger(resets.then_some(Duration::ZERO))
     }
 }
 

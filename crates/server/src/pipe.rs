@@ -2,6 +2,9 @@
 //!
 //! One side is read only when the other has taken all that was read before, so the leader's own
 //! limits are what hold a client back.
+//!
+//! The link ends in order only if the client has gone. Otherwise it is reset, even by this node's
+//! death, and the leader lets the client's ephemeral leases run to their deadlines.
 
 use std::io::{self, ErrorKind};
 
@@ -44,10 +47,11 @@ pub(crate) enum Side {
 impl Pipe {
     pub fn new(
         (client, unsent): (Box<dyn Stream>, Vec<u8>),
-        (leader, unrun): (Box<dyn Stream>, Vec<u8>),
-    ) -> Self {
+        (mut leader, unrun): (Box<dyn Stream>, Vec<u8>),
+    ) -> io::Result<Self> {
+        leader.reset_on_close(true)?;
         let flow = |unsent| Flow { unsent, is_ready: true, ..Flow::default() };
-        Self { client, leader, requests: flow(unrun), replies: flow(unsent) }
+        Ok(Self { client, leader, requests: flow(unrun), replies: flow(unsent) })
     }
 
     pub fn note_readable(&mut self, side: Side, has_hung_up: bool) {
@@ -61,7 +65,11 @@ impl Pipe {
         let replies = self.replies.pump(&mut *self.leader, &mut *self.client, buffer);
         let requests = self.requests.pump(&mut *self.client, &mut *self.leader, buffer);
         match (replies, requests) {
-            (Ok(Status::Finished) | Err(_), _) | (_, Err(_)) => Status::Finished,
+            (Ok(Status::Finished) | Err(_), _) | (_, Err(_)) => {
+                // Either the client has gone, or the link has and there is nobody to tell.
+                _ = self.leader.reset_on_close(false).and_then(|()| self.leader.end_output());
+                Status::Finished
+            }
             (Ok(Status::Busy), _) | (_, Ok(Status::Busy)) => Status::Busy,
             _ => Status::Waiting,
         }

@@ -105,6 +105,7 @@ fn certificates(path: &Path, setting: &str) -> Result<Vec<CertificateDer<'static
 pub(crate) struct TlsStream {
     socket: TcpStream,
     session: Connection,
+    resets: bool,
 }
 
 impl TlsStream {
@@ -114,7 +115,7 @@ impl TlsStream {
     }
 
     pub fn resume(socket: TcpStream, session: Connection) -> Self {
-        Self { socket, session }
+        Self { socket, session, resets: false }
     }
 }
 
@@ -166,6 +167,11 @@ impl Stream for TlsStream {
         self.flush().map(drop)
     }
 
+    fn reset_on_close(&mut self, resets: bool) -> io::Result<()> {
+        self.resets = resets;
+        socket2::SockRef::from(&self.socket).set_linger(resets.then_some(std::time::Duration::ZERO))
+    }
+
     fn is_established(&self) -> bool {
         !self.session.is_handshaking()
     }
@@ -173,8 +179,9 @@ impl Stream for TlsStream {
 
 impl Drop for TlsStream {
     fn drop(&mut self) {
-        self.session.send_close_notify();
-        _ = self.flush();
+        if !self.resets {
+            _ = self.end_output();
+        }
     }
 }
 

@@ -68,10 +68,13 @@ fn hand_over(
     // A leader that stands down closes its connections, so a lost reply tells nothing.
     request(&mut leader, cmd("RAFT").arg("TRANSFER").arg(to))?;
     let Some((leader, Cluster { leader: Some(id), term, .. })) =
-        await_leader(remote, |now| now.leader != before.leader)
+        await_leader(remote, |now| now.term > before.term)
     else {
         bail!("no other node took over within {PATIENCE:?}. See `leasehold cluster status`");
     };
+    if before.leader == Some(id) {
+        bail!("no other node took over, so node {id} still leads");
+    }
     if let Some(to) = to.filter(|to| *to != id) {
         bail!("node {id} won the election instead of node {to}");
     }

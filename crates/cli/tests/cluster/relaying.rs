@@ -115,3 +115,26 @@ fn a_relayed_connection_subscribes_blocks_and_pipelines() {
     assert_eq!(popper.reply(), None);
     check_large_pipeline(site.connect(follower));
 }
+
+#[test]
+fn an_ephemeral_lease_ends_with_its_client_and_not_with_the_follower_between() {
+    let mut site = Site::formed(3);
+    let [leader, follower, _] = site.roles();
+    let [mut leaving, mut staying] = [(); 2].map(|()| site.connect(follower));
+    leaving.call("LOCK.ACQUIRE left token 600000 EPHEMERAL");
+    staying.call("LOCK.ACQUIRE kept token 600000 EPHEMERAL");
+    drop(leaving);
+    eventually("it was released", || (site.call(leader, "EXISTS left") == "0").then_some(()));
+
+    site.kill(follower);
+    let is_there = || site.call(leader, "CLIENT LIST").contains("cmd=lock.acquire");
+    eventually("the leader noticed", || (!is_there()).then_some(()));
+    assert_eq!(site.call(leader, "GET kept"), "\"token\"");
+}
+
+#[test]
+fn a_command_passes_over_a_node_that_accepts_connections_and_says_nothing() {
+    let (site, frozen) = (Site::formed(3), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let urls = format!("redis://{},{}", frozen.local_addr().unwrap(), site.url(site.leader()));
+    assert_eq!(run(&urls, "cluster status").1, None);
+}

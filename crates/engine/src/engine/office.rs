@@ -79,6 +79,13 @@ impl Engine {
         clients
     }
 
+    /// Lets a relayed client's ephemeral leases outlive its connection.
+    pub fn untie_guest(&mut self, client: ClientKey) {
+        if self.host.sessions[client].gateway.is_some() {
+            self.host.forget_ties(&mut self.keys, client);
+        }
+    }
+
     /// Drops every key, without logging that.
     pub fn clear(&mut self) {
         self.keys.clear();

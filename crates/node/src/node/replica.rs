@@ -263,6 +263,14 @@ impl Node {
         Ok(client)
     }
 
+    /// A socket has failed, and is about to be disconnected. A guest's says nothing of its client,
+    /// which may live on and still count on its leases.
+    pub fn handle_broken_link(&mut self, client: ClientKey) {
+        if !live(&mut self.connections, client).input_ended {
+            self.engine.untie_guest(client);
+        }
+    }
+
     pub fn handle_retired(&mut self) {
         self.leave_term();
         self.stopping = true;

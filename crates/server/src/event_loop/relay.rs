@@ -90,7 +90,7 @@ impl EventLoop {
     fn open_pipe(&mut self, relayed: Relayed, link: Box<dyn Duplex>) -> io::Result<()> {
         let Relayed { client, unrun, unsent } = relayed;
         let socket = self.take_socket(client).expect("it is connected");
-        let mut pipe = Pipe::new((socket.stream, unsent), (into_stream(link)?, unrun));
+        let mut pipe = Pipe::new((socket.stream, unsent), (into_stream(link)?, unrun))?;
         pipe.note_readable(Side::Client, socket.has_hung_up);
         let (registry, both) = (self.poll.registry(), Interest::READABLE | Interest::WRITABLE);
         registry.reregister(pipe.client.source(), Token(client.0), both)?;

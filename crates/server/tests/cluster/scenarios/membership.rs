@@ -70,6 +70,22 @@ fn a_node_that_was_removed_stops_and_says_why() {
 }
 
 #[test]
+fn an_add_whose_leader_was_deposed_after_sending_the_snapshot_can_be_repeated() {
+    let (mut world, leader, followers) = three();
+    let (add, installed) =
+        (format!("RAFT ADD 4 {}", address(4)), world.count("snapshots installed"));
+    world.start(4);
+    world.pass(200);
+    followers.into_iter().for_each(|follower| world.cut(leader, follower));
+    let operator = world.connect(leader);
+    operator.send(&add);
+    world.until("a snapshot", |it| (it.count("snapshots installed") > installed).then_some(()));
+    world.kill(leader);
+    let next = world.await_successor(leader);
+    world.expect(next, &add, "OK");
+}
+
+#[test]
 fn a_node_that_missed_more_than_the_log_keeps_is_sent_a_snapshot() {
     let (mut world, _, [absent, _]) = three();
     let installed = world.count("snapshots installed");
