@@ -156,7 +156,7 @@ impl EventLoop {
         Ok(())
     }
 
-    /// Polls without sleeping until something happens, or the sync in flight proves slow.
+    /// Polls without sleeping until something happens, or the wait proves long.
     fn spin(&mut self, events: &mut Events) -> io::Result<()> {
         loop {
             self.wait(events, Duration::ZERO)?;

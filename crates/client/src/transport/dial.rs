@@ -11,6 +11,8 @@ use redis::io::tcp::socket2::{SockRef, TcpKeepalive};
 use redis::{AsyncConnectionConfig, ConnectionAddr, ConnectionInfo, RedisResult};
 use tokio::net::TcpStream;
 
+use super::batching::{Batching, FULL_BYTES};
+
 /// A waiter's connection is silent for long, and must outlast the idle limit of any NAT.
 const KEEPALIVE: TcpKeepalive = TcpKeepalive::new().with_time(Duration::from_secs(15));
 
@@ -23,7 +25,8 @@ pub(super) async fn dial(info: &ConnectionInfo) -> RedisResult<MultiplexedConnec
     let config = AsyncConnectionConfig::new()
         .set_connection_timeout(None)
         .set_response_timeout(None)
-        .set_pipeline_buffer_size(1024);
+        .set_pipeline_buffer_size(1024)
+        .set_write_backpressure_boundary(FULL_BYTES);
     // Only with a stream of our own does the redis crate let us run the connection's task.
     let ConnectionAddr::Tcp(host, port) = info.addr() else {
         let client = redis::Client::open(info.clone())?;
@@ -32,8 +35,12 @@ pub(super) async fn dial(info: &ConnectionInfo) -> RedisResult<MultiplexedConnec
     let stream = TcpStream::connect((&**host, *port)).await?;
     stream.set_nodelay(true)?;
     SockRef::from(&stream).set_tcp_keepalive(&KEEPALIVE)?;
-    let (connection, task) =
-        MultiplexedConnection::new_with_config(info.redis_settings(), stream, config).await?;
+    let (connection, task) = MultiplexedConnection::new_with_config(
+        info.redis_settings(),
+        Batching::new(stream),
+        config,
+    )
+    .await?;
     tokio::spawn(after_other_tasks(task));
     Ok(connection)
 }

@@ -5,6 +5,7 @@
 //! whenever the first is in use.
 
 mod address;
+mod batching;
 mod dial;
 mod discover;
 mod lane;
