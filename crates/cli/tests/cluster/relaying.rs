@@ -136,5 +136,5 @@ fn an_ephemeral_lease_ends_with_its_client_and_not_with_the_follower_between() {
 fn a_command_passes_over_a_node_that_accepts_connections_and_says_nothing() {
     let (site, frozen) = (Site::formed(3), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
     let urls = format!("redis://{},{}", frozen.local_addr().unwrap(), site.url(site.leader()));
-    assert_eq!(run(&urls, "cluster status").1, None);
+    assert_eq!(run(&urls, "status").1, None);
 }
