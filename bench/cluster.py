@@ -19,8 +19,8 @@ CONNECTIONS = 50
 PIPED, UNPIPED = 1000 // CONNECTIONS, 1
 # Whether the load goes through a follower, and the commands in flight on each connection.
 DIRECT_RUNS = ((False, PIPED), (False, UNPIPED), (True, PIPED))
-# It takes more commands in flight to keep a slow link full.
-DELAYED_RUNS = ((False, PIPED), (False, UNPIPED), (False, 10 * PIPED))
+# It takes more commands in flight to keep a slow link full. etcd refuses more than 5,000.
+DELAYED_RUNS = ((False, PIPED), (False, UNPIPED), (False, 4 * PIPED))
 DELAY_MILLIS = 2
 
 
@@ -164,7 +164,7 @@ DIRECT = (
 DELAYED = (
     Row(f"cluster, {DELAY_MILLIS} ms links, 1,000 in flight (commands/s)", None),
     Row(f"cluster, {DELAY_MILLIS} ms links, 50 connections, unpiped (commands/s)", None),
-    Row(f"cluster, {DELAY_MILLIS} ms links, 10,000 in flight (commands/s)", None),
+    Row(f"cluster, {DELAY_MILLIS} ms links, 4,000 in flight (commands/s)", None),
     elections(f"cluster, {DELAY_MILLIS} ms links"),
 )
 FAILOVER = Row(

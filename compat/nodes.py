@@ -1,6 +1,5 @@
 """Three Raft nodes on loopback, each of which can be killed and started again."""
 
-import socket
 import subprocess
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -39,12 +38,7 @@ class Nodes(ABC):
     def view(self, node: int) -> View: ...
 
     def reserve_ports(self) -> list[int]:
-        """Each stays bound, so that nothing else is given it while its node is down."""
-        holders = [self.stack.enter_context(socket.socket()) for _ in NODES]
-        for holder in holders:
-            holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-            holder.bind(("127.0.0.1", 0))
-        return [holder.getsockname()[1] for holder in holders]
+        return [servers.free_port() for _ in NODES]
 
     def address(self, node: int) -> str:
         return f"127.0.0.1:{self.ports[node]}"

@@ -5,6 +5,7 @@ import socket
 import subprocess
 import tempfile
 import time
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -38,11 +39,19 @@ def program(name: str) -> Path:
     return (tools.redis() if name == "redis" else tools.valkey()) / f"{name}-server"
 
 
+# The sockets that keep the latest ports from being given to anything else.
+RESERVED: deque[socket.socket] = deque()
+
+
 def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port: int = probe.getsockname()[1]
-        return port
+    """It stays bound, though not listened on, so a server can take it but nothing else will."""
+    if len(RESERVED) == 128:
+        RESERVED.popleft().close()
+    RESERVED.append(holder := socket.socket())
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    port: int = holder.getsockname()[1]
+    return port
 
 
 def scratch() -> tempfile.TemporaryDirectory[str]:
