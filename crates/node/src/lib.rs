@@ -13,7 +13,8 @@ mod recovery;
 mod snapshot;
 
 pub use clock::{BootId, Reading};
+pub use node::Node;
 pub use node::replica::{ClusterRequest, Office, Receipt, Relayed};
-pub use node::{Node, Output};
+pub use node::replies::Output;
 pub use record::{BackupPoint, LogEvent, LogRequest, Record, Seq, Term};
 pub use recovery::{Recovery, ReplayError, Startup};
