@@ -5,6 +5,11 @@ interface Lock {
   /** Waits in the library's own way, for up to the given time. */
   boolean acquire(Duration wait) throws InterruptedException;
 
+  /** Waits while the lock changes hands quickly. */
+  default boolean contend(Duration wait) throws InterruptedException {
+    return acquire(wait);
+  }
+
   default boolean tryAcquire() throws InterruptedException {
     return acquire(Duration.ZERO);
   }

@@ -1,14 +1,17 @@
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import java.util.TreeMap;
 import java.util.concurrent.Callable;
 import java.util.concurrent.Executors;
 import java.util.concurrent.Future;
+import java.util.stream.Collectors;
+import java.util.stream.Stream;
 
 /**
- * The driver for Redisson, Spring Integration and ShedLock. It runs every scenario on every library
- * at once, each on a lock of its own.
+ * The driver for Redisson, Spring Integration and ShedLock. It runs every scenario on every
+ * library, each on a lock of its own.
  */
 final class Main {
   public static void main(String[] arguments) {
@@ -29,7 +32,9 @@ final class Main {
     libraries.putAll(ShedLock.libraries(server));
 
     // Every owner is made before any lease starts, so that start-up takes nothing out of one.
-    List<Callable<Boolean>> runs = new ArrayList<>();
+    // The scenarios with long leases go first: they keep the processor busy, and load the classes.
+    List<Callable<Boolean>> first = new ArrayList<>();
+    List<Callable<Boolean>> second = new ArrayList<>();
     for (var library : libraries.entrySet()) {
       for (Scenario scenario : Scenario.values()) {
         String subject = library.getKey() + " " + scenario;
@@ -39,13 +44,15 @@ final class Main {
           continue;
         }
         List<Lock> owners = scenario.owners(library.getValue(), library.getKey() + "-" + scenario);
-        runs.add(() -> run(subject, scenario, owners));
+        (scenario.hasShortLease() ? second : first).add(() -> run(subject, scenario, owners));
       }
     }
 
     boolean passed = true;
-    for (Future<Boolean> run : Executors.newCachedThreadPool().invokeAll(runs)) {
-      passed &= run.get();
+    for (var runs : List.of(first, second)) {
+      for (Future<Boolean> run : Executors.newCachedThreadPool().invokeAll(runs)) {
+        passed &= run.get();
+      }
     }
     return passed;
   }
@@ -56,8 +63,12 @@ final class Main {
       System.out.println(subject + " ok");
       return true;
     } catch (Exception | AssertionError error) {
-      error.printStackTrace();
-      System.out.println(subject + " failed " + error.toString().replace('\n', ' '));
+      new AssertionError(subject, error).printStackTrace();
+      String causes =
+          Stream.iterate(error, Objects::nonNull, Throwable::getCause)
+              .map(Throwable::toString)
+              .collect(Collectors.joining(", caused by "));
+      System.out.println(subject + " failed " + causes.replace('\n', ' '));
       return false;
     }
   }

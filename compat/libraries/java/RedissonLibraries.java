@@ -22,7 +22,7 @@ final class RedissonLibraries {
     return Map.of(
         "redisson-lock", redisson.locks(RedissonClient::getLock),
         "redisson-fair-lock", redisson.locks(RedissonClient::getFairLock),
-        "redisson-write-lock", redisson.locks((c, name) -> c.getReadWriteLock(name).writeLock()),
+        "redisson-write-lock", new Library(redisson::writer),
         "redisson-read-lock", new Library(redisson::readerOrWriter),
         "redisson-fenced-lock", new Library(redisson::fenced),
         "redisson-watchdog", new Library((n, name, lease) -> new Watchdog(server, name, lease)),
@@ -36,9 +36,14 @@ final class RedissonLibraries {
     config.setLockWatchdogTimeout(watchdogLease.millis());
     // The default numbers of threads and connections are meant for one client in a process.
     config.setThreads(2).setNettyThreads(2);
+    // By default a script is sent again after 3 s, and a reentrant lock would count it twice.
+    int patience = (int) Scenario.WAIT_LIMIT.toMillis();
     config
         .useSingleServer()
         .setAddress("rediss://" + server.host() + ":" + server.port())
+        .setTimeout(patience)
+        .setConnectTimeout(patience)
+        .setSubscriptionTimeout(patience)
         .setConnectionMinimumIdleSize(2)
         .setConnectionPoolSize(2);
     return Redisson.create(config);
@@ -49,10 +54,14 @@ final class RedissonLibraries {
         (number, name, lease) -> new RedissonLock(kind.apply(clients.get(number), name), lease));
   }
 
+  private Lock writer(int number, String name, Lease lease) {
+    return new ReadWriteLock(clients.get(number).getReadWriteLock(name).writeLock(), lease);
+  }
+
   /** One reader among writers excludes them and is excluded, so it fits every scenario. */
   private Lock readerOrWriter(int number, String name, Lease lease) {
     var pair = clients.get(number).getReadWriteLock(name);
-    return new RedissonLock(number == 0 ? pair.readLock() : pair.writeLock(), lease);
+    return new ReadWriteLock(number == 0 ? pair.readLock() : pair.writeLock(), lease);
   }
 
   private Lock fenced(int number, String name, Lease lease) {

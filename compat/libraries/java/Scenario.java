@@ -26,7 +26,7 @@ enum Scenario {
 
     private Void work(Lock lock, AtomicInteger counter) throws InterruptedException {
       for (int round = 0; round < ROUNDS; round++) {
-        expect(lock.acquire(WAIT_LIMIT), "a worker never got the lock");
+        expect(lock.contend(WAIT_LIMIT), "a worker never got the lock");
         int seen = counter.get();
         Thread.sleep(5); // Without the lock, the other workers now read the same value.
         counter.set(seen + 1);
@@ -102,7 +102,7 @@ enum Scenario {
   private static final int ROUNDS = 10;
   private static final Duration PROMPTLY = Duration.ofSeconds(10);
   // Well past PROMPTLY, so that a waiter's last try before giving up cannot pass for a wake-up.
-  private static final Duration WAIT_LIMIT = Duration.ofSeconds(30);
+  static final Duration WAIT_LIMIT = Duration.ofSeconds(30);
 
   private final List<Lease> leases;
 
@@ -111,6 +111,10 @@ enum Scenario {
   }
 
   abstract void play(List<Lock> owners) throws InterruptedException, ExecutionException;
+
+  boolean hasShortLease() {
+    return leases.stream().anyMatch(lease -> lease != Lease.LONG);
+  }
 
   List<Lock> owners(Library library, String name) {
     List<Lock> owners = new ArrayList<>();

@@ -25,8 +25,10 @@ final class ShedLock implements Lock {
   }
 
   static Map<String, Library> libraries(Server server) {
-    var tls = JedisClientConfiguration.builder().readTimeout(Duration.ofSeconds(10)).useSsl();
-    var jedis = new JedisConnectionFactory(server.forSpring(), tls.build());
+    var options = JedisClientConfiguration.builder();
+    options.connectTimeout(Scenario.WAIT_LIMIT).readTimeout(Scenario.WAIT_LIMIT).useSsl();
+    options.usePooling(); // Otherwise each request starts with a TLS handshake.
+    var jedis = new JedisConnectionFactory(server.forSpring(), options.build());
     jedis.afterPropertiesSet();
     try (var connection = jedis.getConnection()) {
       connection.ping(); // Connects now, so that loading Jedis takes nothing out of a lease.

@@ -10,6 +10,8 @@ import org.springframework.integration.redis.util.RedisLockRegistry.RedisLockTyp
 
 /** Spring Integration's RedisLockRegistry, on Lettuce. */
 final class SpringLock implements Lock {
+  private static final int SUBSCRIPTION_TRIES = 5;
+
   // Owners that shared a registry would queue inside the JVM, and never meet on the server.
   private final RedisLockRegistry registry;
   private final String name;
@@ -31,7 +33,33 @@ final class SpringLock implements Lock {
   }
 
   private static Library library(RedisConnectionFactory lettuce, RedisLockType type) {
-    return new Library((number, name, lease) -> new SpringLock(lettuce, type, name, lease));
+    return new Library((number, name, lease) -> subscribed(lettuce, type, name, lease));
+  }
+
+  /**
+   * A registry subscribes when it is first refused, and is of no use if that takes over 2 s, TLS
+   * handshake included. The limit cannot be set, so that is got over with here.
+   */
+  private static Lock subscribed(
+      RedisConnectionFactory lettuce, RedisLockType type, String name, Lease lease) {
+    var taken = new RedisLockRegistry(lettuce, "spring", Lease.LONG.length).obtain("taken");
+    taken.lock();
+    try {
+      for (int tries = 1; ; tries++) {
+        var owner = new SpringLock(lettuce, type, name, lease);
+        try {
+          Scenario.expect(!owner.registry.obtain("taken").tryLock(), "a held lock was granted");
+          return owner;
+        } catch (RuntimeException late) {
+          if (tries == SUBSCRIPTION_TRIES) {
+            throw late;
+          }
+          late.printStackTrace();
+        }
+      }
+    } finally {
+      taken.unlock();
+    }
   }
 
   @Override
