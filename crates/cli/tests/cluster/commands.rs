@@ -1,8 +1,9 @@
 //! `leasehold cluster status` and `transfer`, and what every subcommand shares.
 
+use leasehold_testkit::eventually;
 use serde_json::json;
 
-use crate::site::{Site, assert_has, eventually, run};
+use crate::site::{Site, assert_has, run};
 
 #[test]
 fn status_and_transfer_follow_the_leadership() {

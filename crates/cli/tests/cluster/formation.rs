@@ -1,8 +1,9 @@
 //! How a cluster comes to be, and the directories that cannot be part of one.
 
+use leasehold_testkit::wait_until;
 use serde_json::json;
 
-use crate::site::{Id, Site, assert_has, eventually};
+use crate::site::{Id, Site, assert_has};
 use crate::support::{refusal, serve};
 
 fn give_data(site: &Site, id: Id) {
@@ -142,7 +143,7 @@ fn a_node_of_another_cluster_takes_no_part() {
     site.start(swapped);
     site.await_log(leader, "it belongs to another cluster");
     let is_up = || site.members(leader, "reachable")[swapped as usize - 1] == json!(true);
-    eventually("it was shown as unreachable", || (!is_up()).then_some(()));
+    wait_until("it was shown as unreachable", || !is_up());
     assert_has(site.call(swapped, "GET lock"), "-CLUSTERDOWN ");
     assert_eq!(site.call(leader, "GET lock"), "\"ours\"");
     let complaint = site.cli(leader, &format!("add {swapped} {}", site.peer(swapped)));

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use leasehold_client::Error;
 use leasehold_client::blocking::Client;
+use leasehold_testkit::{eventually, wait_until};
 
-use crate::site::{Process, Site, eventually};
+use crate::site::{Process, Site};
 use crate::support::BINARY;
 
 #[test]
@@ -31,7 +32,7 @@ fn held_locks_and_a_waiter_ride_out_a_failover() {
     std::thread::scope(|scope| {
         let waiter = scope.spawn(|| rival.acquire_within(&lock(&rival), Duration::from_secs(45)));
         let is_queued = |site: &Site| site.call(roles[1], "LOCK.INFO library").contains("waited");
-        eventually("the rival waited", || is_queued(&site).then_some(()));
+        wait_until("the rival waited", || is_queued(&site));
         site.kill(roles[0]);
         site.leader();
         for (key, before) in ["library", "wrapper"].map(|key| (key, expiry(&site, key).unwrap())) {

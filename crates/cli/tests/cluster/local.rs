@@ -4,10 +4,11 @@ use std::io::{BufRead, BufReader};
 use std::net::{TcpListener, TcpStream};
 use std::process::{ChildStdout, Command, Stdio};
 
+use leasehold_testkit::{eventually, wait_until};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::{TempDir, tempdir};
 
-use crate::site::{Process, assert_has, eventually, run};
+use crate::site::{Process, assert_has, run};
 use crate::support::BINARY;
 
 struct Local {
@@ -40,7 +41,7 @@ impl Local {
     }
 
     fn await_listening(&self, nodes: usize) {
-        eventually(&format!("{nodes} listened"), || (self.listening() == nodes).then_some(()));
+        wait_until(&format!("{nodes} listened"), || self.listening() == nodes);
     }
 }
 

@@ -3,9 +3,9 @@
 use std::io::Write;
 use std::net::{Shutdown, TcpStream};
 
-use leasehold_testkit::request;
+use leasehold_testkit::{request, wait_until};
 
-use crate::site::{Site, assert_has, eventually, run};
+use crate::site::{Site, assert_has, run};
 use crate::support::Client;
 
 /// Writes far more than the sockets hold, and closes that half, before it reads any reply.
@@ -92,7 +92,7 @@ fn a_relayed_connection_subscribes_blocks_and_pipelines() {
 
     let await_blocked = |count| {
         let line = format!("blocked_clients:{count}");
-        eventually(&line, || site.call(leader, "INFO clients").contains(&line).then_some(()));
+        wait_until(&line, || site.call(leader, "INFO clients").contains(&line));
     };
     let [mut popper, mut waiter, mut quitter] = [(); 3].map(|()| site.connect(follower));
     assert_eq!(site.call(other, "SET lock first NX EX 600"), "OK");
@@ -124,11 +124,11 @@ fn an_ephemeral_lease_ends_with_its_client_and_not_with_the_follower_between() {
     leaving.call("LOCK.ACQUIRE left token 600000 EPHEMERAL");
     staying.call("LOCK.ACQUIRE kept token 600000 EPHEMERAL");
     drop(leaving);
-    eventually("it was released", || (site.call(leader, "EXISTS left") == "0").then_some(()));
+    wait_until("it was released", || site.call(leader, "EXISTS left") == "0");
 
     site.kill(follower);
     let is_there = || site.call(leader, "CLIENT LIST").contains("cmd=lock.acquire");
-    eventually("the leader noticed", || (!is_there()).then_some(()));
+    wait_until("the leader noticed", || !is_there());
     assert_eq!(site.call(leader, "GET kept"), "\"token\"");
 }
 

@@ -1,15 +1,16 @@
 //! Settings that a node refuses to start with.
 
+use leasehold_testkit::Port;
 use tempfile::tempdir;
 
-use crate::site::{Port, Site, assert_has};
+use crate::site::{Site, assert_has};
 use crate::support::{Server, refusal, serve};
 
 #[test]
 fn bad_settings_are_named() {
     let (dir, port) = (tempdir().unwrap(), Port::reserve());
     std::fs::write(dir.path().join("users.acl"), "user default on nopass ~a* +@all\n").unwrap();
-    let own = format!("127.0.0.1:{}", port.number());
+    let own = port.address().to_string();
     let check = |arguments: &str, complaint: &str| {
         let arguments = format!("--port 0 {}", arguments.replace("OWN", &own));
         let said = refusal(&mut serve(dir.path(), &arguments));

@@ -2,51 +2,23 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::net::{Ipv4Addr, TcpStream};
+use std::net::TcpStream;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use leasehold_testkit::{Port, eventually, wait_until};
 use serde_json::Value;
 use tempfile::{TempDir, tempdir};
-use tokio::net::TcpSocket;
 
 use crate::support::{BINARY, Client, Server, serve};
 
 pub type Id = u64;
 
 #[track_caller]
-pub fn eventually<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
-    let started = Instant::now();
-    loop {
-        if let Some(found) = attempt() {
-            return found;
-        }
-        assert!(started.elapsed() < Duration::from_secs(45), "it never happened that {what}");
-        std::thread::sleep(Duration::from_millis(20));
-    }
-}
-
-#[track_caller]
 pub fn assert_has(text: impl AsRef<str>, part: impl AsRef<str>) {
     let (text, part) = (text.as_ref(), part.as_ref());
     assert!(text.contains(part), "{part:?} is not in {text:?}");
-}
-
-/// Bound but not listened on, so that no other test is given it while its node is down.
-pub struct Port(TcpSocket);
-
-impl Port {
-    pub fn reserve() -> Self {
-        let socket = TcpSocket::new_v4().unwrap();
-        socket.set_reuseaddr(true).unwrap();
-        socket.bind((Ipv4Addr::LOCALHOST, 0).into()).unwrap();
-        Self(socket)
-    }
-
-    pub fn number(&self) -> u16 {
-        self.0.local_addr().unwrap().port()
-    }
 }
 
 /// Killed when dropped.
@@ -100,11 +72,11 @@ impl Site {
     }
 
     pub fn port(&self, id: Id) -> u16 {
-        self.ports[&id][0].number()
+        self.ports[&id][0].address().port()
     }
 
     pub fn peer(&self, id: Id) -> String {
-        format!("127.0.0.1:{}", self.ports[&id][1].number())
+        self.ports[&id][1].address().to_string()
     }
 
     pub fn url(&self, id: Id) -> String {
@@ -156,7 +128,7 @@ impl Site {
 
     #[track_caller]
     pub fn await_log(&self, id: Id, part: &str) {
-        eventually(&format!("{id} logged {part:?}"), || self.log(id).contains(part).then_some(()));
+        wait_until(&format!("{id} logged {part:?}"), || self.log(id).contains(part));
     }
 
     /// Waits for one of these nodes to fail, and returns its last words.
@@ -201,7 +173,7 @@ impl Site {
 
     #[track_caller]
     pub fn await_members(&self, id: Id, count: usize) {
-        eventually("the members changed", || (self.members(id, "id").len() == count).then_some(()));
+        wait_until("the members changed", || self.members(id, "id").len() == count);
     }
 
     /// Waits until the running nodes that are listed agree on a leader, and on which are running.

@@ -1,11 +1,11 @@
 //! Three real servers, each of which reaches each other one through a relay of its own.
 
 use std::collections::BTreeMap;
-use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::net::TcpStream;
 use std::sync::Mutex;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use leasehold_testkit::Relay;
+use leasehold_testkit::{Port, Relay, eventually};
 use rustix::process::Signal;
 use tempfile::TempDir;
 
@@ -13,25 +13,13 @@ use crate::support::{Client, Server, serve};
 
 pub const NODES: [u64; 3] = [1, 2, 3];
 
-#[track_caller]
-pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + Duration::from_secs(60);
-    loop {
-        if let Some(found) = look() {
-            return found;
-        }
-        assert!(Instant::now() < deadline, "waited in vain for {what}");
-        std::thread::sleep(Duration::from_millis(10));
-    }
-}
-
 pub fn others(id: u64) -> impl Iterator<Item = u64> {
     NODES.into_iter().filter(move |other| *other != id)
 }
 
 pub struct Cluster {
     servers: Mutex<BTreeMap<u64, Server>>,
-    peer_ports: BTreeMap<u64, SocketAddr>,
+    peer_ports: BTreeMap<u64, Port>,
     /// By the node that dials, and the one that it dials.
     relays: BTreeMap<(u64, u64), Relay>,
     dir: TempDir,
@@ -39,11 +27,10 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn form() -> Self {
-        // No outgoing connection starts from this address, so a port stays free while its node is down.
-        let listeners = NODES.map(|id| (id, TcpListener::bind("127.0.0.2:0").unwrap()));
-        let peer_ports = BTreeMap::from(listeners.map(|(id, it)| (id, it.local_addr().unwrap())));
+        let peer_ports = BTreeMap::from(NODES.map(|id| (id, Port::reserve())));
         let pairs = NODES.into_iter().flat_map(|from| others(from).map(move |to| (from, to)));
-        let relays = pairs.map(|pair| (pair, Relay::start(peer_ports[&pair.1]))).collect();
+        let relays =
+            pairs.map(|pair| (pair, Relay::start(peer_ports[&pair.1].address()))).collect();
         let cluster =
             Self { servers: Mutex::default(), peer_ports, relays, dir: TempDir::new().unwrap() };
         NODES.into_iter().for_each(|id| cluster.start(id));
@@ -54,7 +41,7 @@ impl Cluster {
     pub fn start(&self, id: u64) {
         let peers = NODES.map(|to| {
             let relayed = self.relays.get(&(id, to)).map(Relay::address);
-            format!("{to}={}", relayed.unwrap_or(self.peer_ports[&id]))
+            format!("{to}={}", relayed.unwrap_or(self.peer_ports[&id].address()))
         });
         let arguments = format!("--port 0 --dir {id} --node-id {id} --peers {}", peers.join(","));
         let server = Server::start(&mut serve(self.dir.path(), &arguments));

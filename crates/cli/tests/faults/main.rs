@@ -9,10 +9,12 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use leasehold_testkit::{Contender, Direction, Flow, Relay, check_leases, check_linearizable};
+use leasehold_testkit::{
+    Contender, Direction, Flow, Relay, check_leases, check_linearizable, wait_until,
+};
 use rustix::process::Signal;
 
-use self::cluster::{Cluster, NODES, eventually, others};
+use self::cluster::{Cluster, NODES, others};
 
 /// Two clients on each node.
 struct Load {
@@ -65,7 +67,7 @@ impl Load {
     #[track_caller]
     fn await_answers(&self) {
         let enough = self.answers.load(Relaxed) + 200;
-        eventually("answers", || (self.answers.load(Relaxed) >= enough).then_some(()));
+        wait_until("answers", || self.answers.load(Relaxed) >= enough);
     }
 }
 

@@ -1,18 +1,10 @@
 use std::io::{BufRead, BufReader};
 use std::process::{Child, ChildStdout, Command, Stdio};
-use std::time::{Duration, Instant};
 
+use leasehold_testkit::wait_until;
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::support::{BINARY, Server, serve};
-
-pub fn eventually(what: &str, mut is_so: impl FnMut() -> bool) {
-    let started = Instant::now();
-    while !is_so() {
-        assert!(started.elapsed() < Duration::from_secs(50), "it never happened that {what}");
-        std::thread::sleep(Duration::from_millis(5));
-    }
-}
 
 /// A server, and the commands that use it.
 pub struct Site(pub Server);
@@ -47,7 +39,7 @@ impl Site {
     }
 
     pub fn await_waiter(&self) {
-        eventually("there was a waiter", || self.call("LOCK.INFO key").contains("waited"));
+        wait_until("there was a waiter", || self.call("LOCK.INFO key").contains("waited"));
     }
 }
 
@@ -79,7 +71,7 @@ impl Job {
     }
 
     pub fn status(&mut self) -> i32 {
-        eventually("the wrapper exited", || self.child.try_wait().unwrap().is_some());
+        wait_until("the wrapper exited", || self.child.try_wait().unwrap().is_some());
         self.child.wait().unwrap().code().expect("it exits rather than dies")
     }
 

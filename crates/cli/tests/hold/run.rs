@@ -4,10 +4,10 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::time::Duration;
 
-use leasehold_testkit::Relay;
+use leasehold_testkit::{Relay, wait_until};
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::job::{Job, Site, eventually};
+use crate::job::{Job, Site};
 use crate::support::BINARY;
 
 #[test]
@@ -61,7 +61,7 @@ fn an_interrupted_waiter_leaves_the_queue_and_never_starts() {
     site.await_waiter();
     job.signal(Signal::TERM);
     assert_eq!((job.status(), &*job.line()), (143, ""));
-    eventually("it left the queue", || !site.call("LOCK.INFO key").contains("waited"));
+    wait_until("it left the queue", || !site.call("LOCK.INFO key").contains("waited"));
     assert_eq!(site.call("GET key"), "\"theirs\"");
 }
 
@@ -123,7 +123,7 @@ fn a_waiter_that_was_paused_through_its_grant_waits_again() {
     site.await_waiter();
     job.signal(Signal::STOP);
     site.call("LOCK.RELEASE key theirs");
-    eventually("the grant lapsed", || site.call("EXISTS key") == "0");
+    wait_until("the grant lapsed", || site.call("EXISTS key") == "0");
     job.signal(Signal::CONT);
     assert_eq!((&*job.line(), job.status()), ("ran", 0));
 }
@@ -154,7 +154,7 @@ fn a_signal_that_comes_as_the_command_ends_does_not_skip_the_release() {
         job.signal(Signal::STOP);
         kill_process(Pid::from_raw(command.parse().unwrap()).unwrap(), Signal::TERM).unwrap();
         let state = || std::fs::read_to_string(format!("/proc/{guardian}/stat")).unwrap();
-        eventually("the guardian had reported", || state().contains(") Z "));
+        wait_until("the guardian had reported", || state().contains(") Z "));
         job.signal(Signal::TERM);
         job.signal(Signal::CONT);
         assert_eq!((job.status(), &*site.call("EXISTS key")), (143, exists));

@@ -2,9 +2,8 @@
 
 use std::io::Write;
 
-use leasehold_testkit::request;
+use leasehold_testkit::{request, wait_until};
 
-use crate::eventually;
 use crate::web::{SCRIPT, Site};
 
 #[test]
@@ -17,7 +16,7 @@ fn locks_come_with_holders_and_queues_but_no_token() {
         .stream
         .write_all(&request("LOCK.ACQUIRE order:1 secret-too 1000 WAIT 600000 LABEL next"))
         .unwrap();
-    eventually(|| site.json("/api/overview", "")["stats"]["waiters"] == 1);
+    wait_until("there was a waiter", || site.json("/api/overview", "")["stats"]["waiters"] == 1);
 
     let locks = site.json("/api/locks", "");
     let held = &locks["held"][0]["holders"][0];
@@ -85,6 +84,8 @@ fn the_doctor_runs_only_while_it_is_wanted() {
     assert!(is_monitored());
     redis.call("SET order:1:lock 6f1c0de2a9 NX EX 30");
     redis.call("DEL order:1:lock");
-    eventually(|| site.json("/api/findings", "")["findings"][0]["problem"] == "unchecked-release");
-    eventually(|| !is_monitored());
+    wait_until("the doctor found the fault", || {
+        site.json("/api/findings", "")["findings"][0]["problem"] == "unchecked-release"
+    });
+    wait_until("the doctor stopped watching", || !is_monitored());
 }

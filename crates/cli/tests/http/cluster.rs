@@ -1,15 +1,14 @@
 //! The HTTP ports of three nodes.
 
-use std::net::TcpListener;
+use leasehold_testkit::{Port, wait_until};
 
-use crate::eventually;
 use crate::web::{Site, basic};
 
 #[test]
 fn nodes_are_ready_with_a_leader_and_count_each_lock_once() {
     let dir = tempfile::tempdir().unwrap();
-    let free = [1, 2, 3].map(|id| (id, TcpListener::bind("127.0.0.1:0").unwrap()));
-    let peers = free.map(|(id, port)| format!("{id}={}", port.local_addr().unwrap())).join(",");
+    let ports = [1, 2, 3].map(|id| (id, Port::reserve()));
+    let peers = ports.each_ref().map(|(id, port)| format!("{id}={}", port.address())).join(",");
     let start = |id| {
         let secrets = "--password pw --cluster-secret 0123456789abcdef0123456789abcdef";
         let node = format!("--node-id {id} --dir {id} --peers {peers} --election-timeout 2s");
@@ -24,7 +23,7 @@ fn nodes_are_ready_with_a_leader_and_count_each_lock_once() {
     assert!(nodes[0].json("/api/overview", &login)["stats"].is_null());
 
     nodes.extend([2, 3].map(start));
-    eventually(|| nodes.iter().all(|node| checks(node) == [200, 200]));
+    wait_until("every node was ready", || nodes.iter().all(|node| checks(node) == [200, 200]));
     let mut redis = nodes[0].redis();
     redis.call("AUTH pw");
     redis.call("LOCK.ACQUIRE job token 600000 LABEL worker");
@@ -41,5 +40,5 @@ fn nodes_are_ready_with_a_leader_and_count_each_lock_once() {
     }
 
     nodes.truncate(1);
-    eventually(|| checks(&nodes[0]) == [200, 503]);
+    wait_until("the lone node was not ready", || checks(&nodes[0]) == [200, 503]);
 }

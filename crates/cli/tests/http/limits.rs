@@ -2,7 +2,8 @@
 
 use std::io::{Read, Write};
 
-use crate::eventually;
+use leasehold_testkit::wait_until;
+
 use crate::web::{Site, exchange};
 
 #[test]
@@ -34,5 +35,5 @@ fn a_full_server_is_alive_but_not_ready() {
     assert_eq!(["/healthz", "/readyz"].map(|path| site.get(path, "").status), [200, 503]);
     assert!(site.get("/metrics", "").body.contains("max number of clients"));
     drop(only);
-    eventually(|| site.get("/readyz", "").status == 200);
+    wait_until("it was ready again", || site.get("/readyz", "").status == 200);
 }

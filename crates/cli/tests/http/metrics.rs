@@ -1,6 +1,7 @@
 //! The values in /metrics. compat/dashboard.py checks the format with Prometheus's parser.
 
-use crate::eventually;
+use leasehold_testkit::wait_until;
+
 use crate::web::Site;
 
 #[test]
@@ -11,7 +12,7 @@ fn metrics_count_what_happened_in_seconds() {
     for line in ["a t 600000", "a other 600000", "b t 600000", "c t 600000", "brief t 100"] {
         redis.call(&format!("LOCK.ACQUIRE {line}"));
     }
-    eventually(|| site.metric("lock_lapses_total", "") == Some(1.0));
+    wait_until("the lock lapsed", || site.metric("lock_lapses_total", "") == Some(1.0));
     assert_eq!(site.metric("lock_hold_seconds_sum", ""), Some(0.1));
     assert_eq!(site.metric(r#"lock_hold_seconds_bucket{le="0.064"}"#, ""), Some(0.0));
     assert_eq!(site.metric(r#"lock_hold_seconds_bucket{le="0.256"}"#, ""), Some(1.0));

@@ -14,8 +14,8 @@ mod why;
 use std::io::Write;
 use std::net::TcpStream;
 use std::process::Command;
-use std::time::{Duration, Instant};
 
+use leasehold_testkit::wait_until;
 use serde_json::Value;
 
 use self::support::{BINARY, Client, Server, serve, stdout};
@@ -64,17 +64,10 @@ fn waiter(server: &Server, key: &str, label: &str) -> Client<TcpStream> {
     let (mut client, mut observer) = (server.connect(), server.connect());
     let line = format!("LOCK.ACQUIRE {key} {label}-token 600000 WAIT 600000 LABEL {label}");
     client.stream.write_all(&leasehold_testkit::request(&line)).unwrap();
-    eventually(|| observer.call(&format!("LOCK.INFO {key}")).contains(label));
+    wait_until("it joined the queue", || {
+        observer.call(&format!("LOCK.INFO {key}")).contains(label)
+    });
     client
-}
-
-#[track_caller]
-fn eventually(mut condition: impl FnMut() -> bool) {
-    let start = Instant::now();
-    while !condition() {
-        assert!(start.elapsed() < Duration::from_secs(60), "it never happened");
-        std::thread::sleep(Duration::from_millis(5));
-    }
 }
 
 #[track_caller]

@@ -45,7 +45,7 @@ impl Screen {
 
     /// Each refresh writes something, so a read always returns.
     fn wait_for(&mut self, text: &str) {
-        eventually(|| {
+        wait_until("the screen showed it", || {
             let mut buffer = [0; 8192];
             let len = self.keyboard.read(&mut buffer).unwrap();
             self.shown.extend(&buffer[..len]);

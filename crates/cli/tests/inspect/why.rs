@@ -58,7 +58,7 @@ fn it_explains_each_state() {
         assert_has(json(&server, "why k")["explanation"].as_str().unwrap(), parts);
     }
     client.call("SET k t NX PX 1");
-    eventually(|| client.call("EXISTS k") == "0");
+    wait_until("the key lapsed", || client.call("EXISTS k") == "0");
     assert_has(&words(&server, "why k"), &["Gone since it expired", "It came from a SET", "app"]);
     client.call(take);
     let _queued = waiter(&server, "k", "reports");
