@@ -46,6 +46,9 @@ impl Config {
             max_in_snapshot_log_to_keep: 256,
             // Heartbeats must go on while the loop reloads.
             enable_unbounded_state_machine_buffer: Some(true),
+            // Without it, a follower that has lost entries is never sent them again. `rollback`
+            // decides when openraft may hear of the loss.
+            allow_log_reversion: Some(true),
             removed_leader_step_down: StepDownPolicy::After(0),
             backoff: Some("20ms 40ms ...100ms".into()),
             ..openraft::Config::default()

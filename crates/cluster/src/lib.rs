@@ -21,6 +21,7 @@ mod peers;
 mod platform;
 mod proposer;
 mod relay;
+mod rollback;
 mod seam;
 mod service;
 mod snapshots;

@@ -15,6 +15,7 @@ use crate::machine::Machine;
 use crate::network::Network;
 use crate::office::{self, Order};
 use crate::peers::Peers;
+use crate::rollback::Guard;
 use crate::snapshots::Snapshots;
 use crate::store::Contents;
 use crate::types::Raft;
@@ -28,6 +29,7 @@ use crate::{
 pub(crate) struct Shared {
     pub peers: Arc<Peers>,
     pub machine: Machine,
+    pub guard: Arc<Guard>,
     /// Unset until the cluster has formed and the data has been loaded.
     pub raft: OnceLock<Raft>,
     pub view: watch::Sender<View>,
@@ -99,6 +101,7 @@ impl Member {
         };
         let shared = Shared {
             peers: Arc::new(Peers::new(config, platform)),
+            guard: Arc::new(Guard::new(machine.journal.clone())),
             machine,
             raft: OnceLock::new(),
             view: Default::default(),
@@ -171,8 +174,11 @@ async fn start_raft(shared: &Shared) -> Result<&Raft, String> {
     // This overwrites any torn tail, which a crash could otherwise bring back.
     machine.journal.sync().await;
     machine.reload().await.map_err(|error| error.to_string())?;
-    let network =
-        Network { peers: Arc::clone(&shared.peers), snapshots: Arc::clone(&machine.snapshots) };
+    let network = Network {
+        peers: Arc::clone(&shared.peers),
+        snapshots: Arc::clone(&machine.snapshots),
+        guard: Arc::clone(&shared.guard),
+    };
     let settings = Arc::new(config.raft().validate().map_err(|error| error.to_string())?);
     let raft = Raft::new(config.id, settings, network, machine.journal.clone(), machine).await;
     let raft = raft.map_err(|error| format!("Raft cannot start: {error}"))?;

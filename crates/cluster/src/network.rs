@@ -20,8 +20,9 @@ use tokio::time::timeout;
 
 use crate::format::EntryHead;
 use crate::peers::{Peer, Peers, unexpected};
+use crate::rollback::Guard;
 use crate::snapshots::{Data, Snapshots, Stored};
-use crate::types::{Seat, Types, Vote};
+use crate::types::{Identity, Seat, Types, Vote};
 use crate::wire::{Call, Reply};
 use crate::{NodeId, link};
 
@@ -36,18 +37,26 @@ type Outcome<T> = Result<T, RPCError<Types>>;
 pub(crate) struct Network {
     pub peers: Arc<Peers>,
     pub snapshots: Arc<Snapshots>,
+    pub guard: Arc<Guard>,
 }
 
 pub(crate) struct Caller {
     peer: Peer,
+    identity: Identity,
     snapshots: Arc<Snapshots>,
+    guard: Arc<Guard>,
 }
 
 impl openraft::RaftNetworkFactory<Types> for Network {
     type Network = Caller;
 
     async fn new_client(&mut self, target: NodeId, seat: &Seat) -> Caller {
-        Caller { peer: self.peers.member(target, seat), snapshots: Arc::clone(&self.snapshots) }
+        Caller {
+            peer: self.peers.member(target, seat),
+            identity: seat.identity,
+            snapshots: Arc::clone(&self.snapshots),
+            guard: Arc::clone(&self.guard),
+        }
     }
 }
 
@@ -88,17 +97,19 @@ impl Caller {
                 let call =
                     Call::Append { vote, previous: prev_log_id, entries, committed: leader_commit };
                 link::send(&mut output, &peer.envelope(call), &payloads, peer.patience()).await?;
-                _ = sent.send(payloads.iter().map(|payload| payload.len()).sum()).await;
+                let bytes = payloads.iter().map(|payload| payload.len()).sum();
+                _ = sent.send((vote.leader_id.term, bytes)).await;
             }
             Ok(())
         };
         let read = async {
-            while let Some(bytes) = unanswered.recv().await {
+            while let Some((term, bytes)) = unanswered.recv().await {
                 let Reply::Appended(result) =
                     peer.reply(&mut input, self.time_to_store(bytes)).await?
                 else {
                     return Err(unexpected());
                 };
+                self.guard.check_answer((peer.id, self.identity), term, &result)?;
                 _ = results.send(Ok(result.map_err(Into::into)));
             }
             Ok(())
@@ -124,8 +135,16 @@ impl Caller {
         }
     }
 
-    async fn ask_for_vote(&self, call: Call) -> Outcome<VoteResponse<Types>> {
-        match self.peer.call(call).await {
+    async fn ask_for_vote(
+        &self,
+        kind: fn(VoteRequest<Types>) -> Call,
+        request: VoteRequest<Types>,
+    ) -> Outcome<VoteResponse<Types>> {
+        self.guard
+            .check_candidate(request.last_log_id)
+            .map_err(link::invalid)
+            .map_err(unreachable::<RPCError<_>>)?;
+        match self.peer.call(kind(request)).await {
             Ok(Reply::Voted(response)) => Ok(response),
             other => Err(unreachable(other.err().unwrap_or_else(unexpected))),
         }
@@ -161,7 +180,7 @@ impl NetVote<Types> for Caller {
         request: VoteRequest<Types>,
         _: RPCOption,
     ) -> Outcome<VoteResponse<Types>> {
-        self.ask_for_vote(Call::Vote(request)).await
+        self.ask_for_vote(Call::Vote, request).await
     }
 
     async fn pre_vote(
@@ -169,7 +188,7 @@ impl NetVote<Types> for Caller {
         request: VoteRequest<Types>,
         _: RPCOption,
     ) -> Outcome<VoteResponse<Types>> {
-        self.ask_for_vote(Call::PreVote(request)).await
+        self.ask_for_vote(Call::PreVote, request).await
     }
 }
 

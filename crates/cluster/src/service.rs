@@ -112,6 +112,7 @@ async fn answer(shared: &Shared, envelope: Envelope, mut payloads: Bytes) -> Res
     Ok(match envelope.call {
         Call::Greet => Reply::Greeting(shared.greeting()),
         Call::Append { vote, previous, entries, committed } => {
+            shared.guard.note_commit(committed);
             // The journal notes when they were received.
             let entries = entries.into_iter().map(|it| it.join(&mut payloads, Moment::default()));
             let entries = entries.collect::<Result<_, _>>()?;
@@ -125,9 +126,11 @@ async fn answer(shared: &Shared, envelope: Envelope, mut payloads: Bytes) -> Res
             Reply::Appended(result.map_err(Into::into))
         }
         Call::PreVote(request) => {
+            shared.guard.check_candidate(request.last_log_id)?;
             Reply::Voted(started(shared)?.pre_vote(request).await.map_err(stopping)?)
         }
         Call::Vote(request) => {
+            shared.guard.check_candidate(request.last_log_id)?;
             Reply::Voted(started(shared)?.vote(request).await.map_err(stopping)?)
         }
         Call::Transfer(request) => Reply::Transferred(

@@ -151,6 +151,14 @@ impl Journal {
         self.state().syncing_since.map_or(Duration::ZERO, |since| since.elapsed())
     }
 
+    pub fn last(&self) -> Option<LogId> {
+        self.state().index.last()
+    }
+
+    pub fn committed(&self) -> Option<LogId> {
+        self.state().index.committed
+    }
+
     /// The number of the last batch that is on the disk.
     pub fn synced(&self) -> u64 {
         self.state().synced

@@ -10,6 +10,7 @@ use crate::world::World;
 pub const DISK_FAILED: &str = "no storage space";
 pub const REMOVED: &str = "has been removed from the cluster";
 pub const OTHER_DIRECTORY: &str = "by another data directory";
+pub const LOST_ENTRIES: &str = "has lost entries that it had acknowledged";
 
 impl World {
     /// Brings on one fault, lets it last a while, and perhaps ends all of them.

@@ -12,7 +12,7 @@ use leasehold_testkit::{
 };
 
 use crate::clients::Client;
-use crate::faults::{DISK_FAILED, OTHER_DIRECTORY, REMOVED};
+use crate::faults::{DISK_FAILED, LOST_ENTRIES, OTHER_DIRECTORY, REMOVED};
 use crate::plants::Plant;
 use crate::world::World;
 
@@ -55,6 +55,7 @@ impl World {
             self.heal();
             self.pass(200);
         }
+        assert_eq!(self.log.count(LOST_ENTRIES), 0, "a node {LOST_ENTRIES}");
         let history = self.take_history();
         let breaches = check_leases(&history);
         assert!(breaches.is_empty(), "{:?}", breaches[0]);

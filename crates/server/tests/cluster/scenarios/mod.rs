@@ -3,6 +3,7 @@
 mod membership;
 mod office;
 mod relaying;
+mod rollback;
 mod time;
 
 use leasehold_cluster::NodeId;
