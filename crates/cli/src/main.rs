@@ -4,6 +4,7 @@ mod bench;
 mod cluster;
 mod hold;
 mod inspect;
+mod output;
 mod remote;
 mod secrets;
 mod serve;

@@ -6,7 +6,8 @@ use anyhow::{Result, anyhow, bail};
 use leasehold_doctor::native::Cluster;
 use redis::{Connection, RedisError, cmd};
 
-use super::{NodeId, say};
+use super::NodeId;
+use crate::output::say;
 use crate::remote::Remote;
 
 /// Enough for an election at any but the longest of timeouts.

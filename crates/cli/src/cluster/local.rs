@@ -16,7 +16,8 @@ use rustix::process::{Signal, set_parent_process_death_signal};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use tokio::net::TcpSocket;
 
-use super::{NodeId, say};
+use super::NodeId;
+use crate::output::say;
 use crate::units::Span;
 
 const NODES: u16 = 3;

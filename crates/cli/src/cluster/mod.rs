@@ -3,13 +3,12 @@
 mod change;
 mod local;
 
-use std::io::Write;
-
 use anyhow::{Result, ensure};
 use clap::builder::RangedU64ValueParser;
 use leasehold_doctor::Text;
 use leasehold_doctor::native::{Cluster, Member};
 
+use crate::output::say;
 use crate::remote::{Remote, explain};
 use crate::table::table;
 
@@ -88,11 +87,6 @@ fn show(remote: &Remote, json: bool) -> Result<()> {
     ensure!(!status.members.is_empty(), "node {node} is not in a cluster yet. Its log tells why");
     ensure!(status.leader.is_some(), "node {node} knows of no leader that has a majority");
     Ok(())
-}
-
-/// A change is made, and a local cluster runs, whether or not anybody reads about it.
-fn say(text: impl AsRef<str>) {
-    _ = writeln!(std::io::stdout(), "{}", text.as_ref());
 }
 
 fn describe(status: &Cluster) -> String {

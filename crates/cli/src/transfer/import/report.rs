@@ -6,8 +6,10 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
+use leasehold_doctor::plural;
 
 use super::key::{Outcome, Skip};
+use crate::output::say;
 
 /// The exit status when the source has keys that the destination still lacks.
 const INCOMPLETE: u8 = 3;
@@ -48,7 +50,7 @@ impl Report {
             Ok(()) => self.copied += 1,
             Err(skip) => {
                 if self.list_all {
-                    self.bar.suspend(|| say(&format!("{}: {skip}", shown(name))));
+                    self.bar.suspend(|| say(format!("{}: {skip}", shown(name))));
                 }
                 let skipped = self.skipped.entry(skip).or_default();
                 skipped.count += 1;
@@ -79,20 +81,11 @@ impl Report {
     pub fn finish(self) -> ExitCode {
         self.bar.finish_and_clear();
         let seconds = self.bar.elapsed().as_secs_f64();
-        say(&format!("Copied {} in {seconds:.1} s", keys(self.copied)));
+        say(format!("Copied {} in {seconds:.1} s", plural(self.copied, "key")));
         for (skip, Skipped { count, examples }) in &self.skipped {
-            say(&format!("Skipped {}: {skip}", keys(*count)));
-            examples.iter().for_each(|example| say(&format!("  {example}")));
+            say(format!("Skipped {}: {skip}", plural(*count, "key")));
+            examples.iter().for_each(|example| say(format!("  {example}")));
         }
         if self.skipped.keys().any(Skip::is_loss) { INCOMPLETE.into() } else { ExitCode::SUCCESS }
     }
-}
-
-fn keys(count: u64) -> String {
-    format!("{count} {}", if count == 1 { "key" } else { "keys" })
-}
-
-/// A closed pipe must not stop the import.
-fn say(line: &str) {
-    _ = writeln!(io::stdout(), "{line}");
 }
