@@ -27,12 +27,16 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from compat import diagnosis, servers, tools
-from compat.libraries import certificates, report
+from compat.libraries import certificates, pauses, report
 from compat.libraries.drivers import DRIVERS
 from compat.resp import Connection
 
 # Far longer than the waits inside a driver, which fail with a better message.
 DRIVER_SECONDS = 180
+# A pause this long in a renewal's request, and another in its reply, can lapse a 3 s lease on any
+# server. Only a failed run that had one is repeated.
+PAUSE_SECONDS = 1
+TRIES = 3
 
 
 def check(
@@ -42,23 +46,36 @@ def check(
     with servers.scratch() as directory:
         tls = certificates.issue(Path(directory))
         for language in languages:
-            driver = DRIVERS[language]
-            command = driver.build()
+            command = DRIVERS[language].build()
             for name in names:
-                port, password = servers.free_port(), secrets.token_hex(16)
-                options = secure_options(name, port, password, tls)
-                settings = {"LOCK_PORT": str(port), "LOCK_PASSWORD": password, "LOCK_CA": tls.ca}
-                with servers.running(name, durable=name == "leasehold", options=options) as server:
-                    yield f"{language} needs the password on {name}", unprotected(server)
-                    with diagnosis.Doctor(server.port, password) as doctor:
-                        done = run(command, settings)
-                        report_on_traffic = doctor.finish()
-                yield (
-                    f"{language} is diagnosed rightly on {name}",
-                    diagnosis.judge_libraries(language, report_on_traffic),
-                )
-                for subject, problem in report.judge(language, driver.libraries, done):
-                    yield f"{subject} on {name}", problem
+                for tries_left in reversed(range(TRIES)):
+                    checks, pause = play(name, language, command, tls)
+                    failed = [subject for subject, problem in checks if problem is not None]
+                    if not failed:
+                        break
+                    print(f"{language} on {name}: the longest pause was {pause:.1f} s", flush=True)
+                    if pause < PAUSE_SECONDS or not tries_left:
+                        break
+                    print(f"that can lapse a lease, so these run again: {failed}", flush=True)
+                yield from checks
+
+
+def play(
+    name: str, language: str, command: list[str], tls: certificates.Files
+) -> tuple[list[tuple[str, str | None]], float]:
+    """Returns the checks on one run of a driver, and the longest pause during it."""
+    port, password = servers.free_port(), secrets.token_hex(16)
+    options = secure_options(name, port, password, tls)
+    settings = {"LOCK_PORT": str(port), "LOCK_PASSWORD": password, "LOCK_CA": tls.ca}
+    with servers.running(name, durable=name == "leasehold", options=options) as server:
+        checks = [(f"{language} needs the password", unprotected(server))]
+        with diagnosis.Doctor(server.port, password) as doctor:
+            with pauses.Probe(server.port, password) as probe:
+                done = run(command, settings)
+            problem = diagnosis.judge_libraries(language, doctor.finish())
+    checks.append((f"{language} is diagnosed rightly", problem))
+    checks += report.judge(language, DRIVERS[language].libraries, done)
+    return [(f"{subject} on {name}", it) for subject, it in checks], probe.longest_seconds
 
 
 def lint() -> None:
