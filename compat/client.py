@@ -122,6 +122,22 @@ def on_full_memory() -> Iterator[Check]:
         yield "a permit on a full server", None if job.returncode == 0 else "it was lost"
 
 
+def release_problem(name: str, command: str, rules: str = "") -> str | None:
+    with servers.running(name, durable=False) as server:
+        call(server, "ACL", "SETUSER", "default", *rules.split())
+        subprocess.run(wrapper(urls([server]), KEY, "--", "true"), check=True, timeout=60)
+        statistics = call(server, "INFO", "commandstats").text.decode()
+        is_right = f"cmdstat_{command}:calls=1," in statistics
+        return None if is_right and call(server, "EXISTS", KEY).text == b"0" else statistics
+
+
+def releases() -> Iterator[Check]:
+    yield "Redis 8 releases without a script", release_problem("redis", "delex")
+    yield "Valkey releases without a script", release_problem("valkey", "delifeq")
+    yield "Redis 7 releases by script", release_problem("redis-7.0", "del")
+    yield "a user without DELEX releases by script", release_problem("redis", "del", "-delex")
+
+
 def on_cluster() -> Iterator[Check]:
     with topologies.cluster() as nodes:
         yield from conformance("Redis Cluster", urls(nodes), "RedisCluster")
@@ -136,6 +152,7 @@ def check() -> Iterator[Check]:
     for name in ("redis-7.0", "redis", "valkey"):
         with servers.running(name, durable=False) as server:
             yield from conformance(name, urls([server]), "Redis")
+    yield from releases()
     yield from on_sentinel()
     yield from on_planned_failover()
     yield from on_full_memory()

@@ -128,8 +128,18 @@ impl Backend {
                 keys.iter().for_each(|key| _ = batch.add_command(native(name, key, terms, ttl)));
                 Request::Batch(batch)
             }
-            _ => script!("settle.lua", "when_full", "release_first", "numbers", "layouts")
-                .call(None, terms, ttl),
+            (_, keys) => {
+                let script =
+                    script!("settle.lua", "when_full", "release_first", "numbers", "layouts");
+                let script = script.call(None, terms, ttl);
+                match keys {
+                    [key] if terms.is_plain && ttl.is_none() => {
+                        let (key, token) = (key.clone(), terms.token.clone());
+                        Request::Unlock { key, token, script: Box::new(script) }
+                    }
+                    _ => script,
+                }
+            }
         }
     }
 

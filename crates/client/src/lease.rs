@@ -19,17 +19,19 @@ pub(crate) struct Terms {
     pub keys: Arc<[Vec<u8>]>,
     pub token: String,
     pub ttl: Duration,
+    /// Whether it is known that each key is held as a string with the token in it.
+    pub is_plain: bool,
 }
 
 impl Terms {
     pub const DEFAULT_TTL: Duration = Duration::from_secs(30);
 
     pub fn new(keys: Arc<[Vec<u8>]>, ttl: Duration) -> Result<Self> {
-        Self { keys, token: random_token(), ttl }.checked()
+        Self { keys, token: random_token(), ttl, is_plain: false }.checked()
     }
 
     pub fn of_token(key: &[u8], token: &str, ttl: Duration) -> Result<Self> {
-        Self { keys: [key.into()].into(), token: token.into(), ttl }.checked()
+        Self { keys: [key.into()].into(), token: token.into(), ttl, is_plain: false }.checked()
     }
 
     fn checked(self) -> Result<Self> {

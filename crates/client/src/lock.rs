@@ -99,7 +99,9 @@ impl Lock {
         let (backend, until) = (self.client.backend(), clock::after(wait));
         let ask = |terms: &Terms, wait| backend.acquire(terms, self.mode, &self.label, wait);
         loop {
-            let mut claim = Claim::new(&self.client, Terms::new(Arc::clone(&self.keys), self.ttl)?);
+            let terms = Terms::new(Arc::clone(&self.keys), self.ttl)?;
+            let is_plain = matches!(self.mode, Mode::Exclusive);
+            let mut claim = Claim::new(&self.client, Terms { is_plain, ..terms });
             let (grant, sent) = claim.obtain(until, ask).await?;
             let (fence, valid) = match grant {
                 Value::Int(_) => (from_redis_value(grant)?, self.ttl),

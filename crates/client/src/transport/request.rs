@@ -12,13 +12,29 @@ pub(crate) enum Request {
     Batch(Pipeline),
     /// An `EVALSHA`, and the source for a server that does not have it yet.
     Script(Cmd, &'static str),
+    /// Deletes a string if it holds the token. Newer servers can do that without the script.
+    Unlock {
+        key: Vec<u8>,
+        token: String,
+        script: Box<Request>,
+    },
 }
 
 impl Request {
+    /// The `nth` command that some servers take in place of this request, at a fraction of the cost.
+    pub(super) fn shortcut(&self, nth: usize) -> Option<Self> {
+        let Self::Unlock { key, token, .. } = self else { return None };
+        let (name, condition) = *[("DELEX", Some("IFEQ")), ("DELIFEQ", None)].get(nth)?;
+        let mut command = Cmd::with_capacity(4, 16 + key.len() + token.len());
+        command.arg(name).arg(key).arg(condition).arg(token);
+        Some(Self::Command(command))
+    }
+
     pub(super) async fn exchange(&self, to: &mut impl ConnectionLike) -> RedisResult<Value> {
         match self {
             Self::Command(command) => command.query_async(to).await,
             Self::Batch(commands) => commands.query_async(to).await,
+            Self::Unlock { script, .. } => Box::pin(script.exchange(to)).await,
             Self::Script(by_hash, source) => match by_hash.query_async(to).await {
                 Err(error) if error.code() == Some("NOSCRIPT") => {
                     let mut in_full = redis::cmd("EVAL");

@@ -1,6 +1,7 @@
 //! The connections to one address, and the telling of a silent server from a busy one.
 
 use std::pin::pin;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
@@ -62,16 +63,19 @@ pub(super) struct Pipe {
     pub connection: Connection,
     pub backend: Backend,
     answered: Latest,
+    /// How many of the shortcuts the server has turned out to lack, or to deny this user.
+    refused_shortcuts: AtomicUsize,
 }
 
 impl Pipe {
     pub fn new(connection: Connection, backend: Backend) -> Arc<Self> {
-        Arc::new(Self { connection, backend, answered: Latest::default() })
+        let (answered, refused_shortcuts) = Default::default();
+        Arc::new(Self { connection, backend, answered, refused_shortcuts })
     }
 
     /// Gives up on a silent server, but not on one that is working through a long pipeline.
     pub async fn exchange(&self, request: &Request, limits: Limits) -> Result<Value, Failure> {
-        let mut reply = pin!(self.connection.exchange(request));
+        let mut reply = pin!(self.exchange_cheaply(request));
         loop {
             let left = clock::until(limits.give_up_at);
             if let Ok(reply) = timeout(limits.patience.min(left), &mut reply).await {
@@ -85,6 +89,19 @@ impl Pipe {
             }
             if left <= limits.patience {
                 return Err(Failure::Late);
+            }
+        }
+    }
+
+    async fn exchange_cheaply(&self, request: &Request) -> Result<Value, Failure> {
+        loop {
+            let nth = self.refused_shortcuts.load(Ordering::Relaxed);
+            let shortcut = request.shortcut(nth);
+            match self.connection.exchange(shortcut.as_ref().unwrap_or(request)).await {
+                Err(Failure::Final(_)) if shortcut.is_some() => {
+                    self.refused_shortcuts.fetch_max(nth + 1, Ordering::Relaxed);
+                }
+                reply => return reply,
             }
         }
     }
