@@ -6,32 +6,21 @@ The exit status is 1 if a target is missed.
 """
 
 import argparse
-import json
 import os
-import re
 import statistics
-import subprocess
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from bench import cluster, handover, library, queues, redisson
+from bench import cluster, families, handover, inputs, library, queues, redisson, stalls
+from bench.loads import SERVERS, SHAPES, load, processor_rate
 from bench.trial import LOAD_CORE, PINNED, Row, Table, Trial
-from compat import servers, tools
+from compat import servers
 from compat.libraries import certificates
 from compat.resp import Connection
 from compat.servers import Server
-
-SERVERS = {"leasehold": "Leasehold", "redis": "Redis 8.8", "valkey": "Valkey 9.1"}
-SHAPES = {"piped": ["-P", "32"], "unpiped": [], "1 connection": ["-c", "1"]}
-
-
-def load(server: Server, *options: str) -> float:
-    command = [str(servers.program("leasehold")), "bench", "--json", "--port", str(server.port)]
-    output = subprocess.run([*command, *options], check=True, stdout=subprocess.PIPE).stdout
-    return float(json.loads(output)["commands_per_second"])
 
 
 def rate(name: str, mode: str, workload: str, shape: str, seconds: float) -> float:
@@ -77,28 +66,6 @@ def restart_millis(name: str, _: float) -> float:
         return elapsed * 1000
 
 
-def processor_rate(server: Server, options: list[str], command: str, count: int) -> float:
-    """Runs a command in which N is a random number. Redis's own load generator is slower than the
-    servers, so the rate is per second of the server's processor time."""
-    run = [str(tools.redis() / "redis-benchmark"), *options, "-r", "100000", "-n", str(count)]
-    words = re.sub(r"\bN\b", "__rand_int__", command).split()
-    before = server.processor_seconds()
-    subprocess.run([*run, *words], check=True, capture_output=True)
-    return count / (server.processor_seconds() - before)
-
-
-def family(command: str, *, prepare: str = "") -> Trial:
-    def measure(name: str, seconds: float) -> float:
-        count = int(seconds * 250_000)
-        with servers.running(name, durable=False, prefix=PINNED) as server:
-            options = ["-p", str(server.port), *SHAPES["piped"]]
-            if prepare:
-                processor_rate(server, options, prepare, count)
-            return processor_rate(server, options, command, count)
-
-    return Trial.of(Row(f"family, `{command}` (commands per processor second)", 1), measure)
-
-
 @contextmanager
 def running_with_tls(name: str) -> Iterator[tuple[Server, list[str]]]:
     """Yields a server, and the options that take redis-benchmark to its TLS port."""
@@ -141,21 +108,6 @@ BESIDE_PEERS = (
     redisson.TRIAL,
     tls("piped", 150_000),
     tls("unpiped", 15_000),
-    family("INCR key:N"),
-    family("HINCRBY key:N owner 1"),
-    family("HSET key N value"),
-    family("LPUSH key:N N"),
-    family("LPUSH key N"),
-    family("LMOVE key key LEFT RIGHT", prepare="LPUSH key N"),
-    family("LRANGE key 0 19", prepare="LPUSH key N"),
-    family("LRANGE key:N 0 19", prepare="LPUSH key:N N"),
-    family("SADD key:N N"),
-    family("SADD key N"),
-    family("ZADD key:N N N"),
-    family("ZADD key N N"),
-    family("ZRANGE key:N 0 4 WITHSCORES", prepare="ZADD key:N N N"),
-    family("ZRANGE key N +inf BYSCORE LIMIT 0 5 WITHSCORES", prepare="ZADD key N N"),
-    family("PUBLISH channel N"),
 )
 TABLES = (
     Table(SERVERS, "To the better peer", BESIDE_PEERS),
@@ -164,6 +116,9 @@ TABLES = (
         "To `SET NX`",
         [native("memory", "piped"), native("memory", "unpiped"), native("durable", "piped")],
     ),
+    stalls.TABLE,
+    inputs.TABLE,
+    families.TABLE,
     handover.TABLE,
     queues.TABLE,
     *library.TABLES,

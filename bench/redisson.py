@@ -7,6 +7,7 @@ import re
 import subprocess
 from contextlib import closing
 
+from bench.loads import replay
 from bench.trial import PINNED, Row, Trial
 from compat import servers, tools
 from compat.resp import Connection, encode
@@ -53,23 +54,20 @@ def recording() -> list[list[bytes]]:
 
 def measure(name: str, seconds: float) -> float:
     lock, unlock, delete = recording()
-    batches = max(1, int(seconds * 10_000) // CYCLES_IN_FLIGHT)
-    with (
-        servers.running(name, durable=False, prefix=PINNED) as server,
-        closing(Connection(server.port)) as connection,
-    ):
+    with servers.running(name, durable=False, prefix=PINNED) as server:
         cycle = b""
-        for _, script, *arguments in (lock, unlock):
-            connection.call("SCRIPT", "LOAD", script)
-            cycle += encode(["EVALSHA", hashlib.sha1(script).hexdigest(), *arguments])
+        with closing(Connection(server.port)) as connection:
+            for _, script, *arguments in (lock, unlock):
+                connection.call("SCRIPT", "LOAD", script)
+                cycle += encode(["EVALSHA", hashlib.sha1(script).hexdigest(), *arguments])
         cycle += encode(delete)
-        due, before = REPLIES * CYCLES_IN_FLIGHT, server.processor_seconds()
-        for batch in range(batches):
-            keys = (b"lock:%011d%08d" % (batch, number) for number in range(CYCLES_IN_FLIGHT))
-            connection.socket.sendall(b"".join(cycle.replace(KEY, key) for key in keys))
-            if (replies := connection.reader.read(len(due))) != due:
-                raise RuntimeError(f"{name} answered Redisson's scripts with {replies[:200]!r}")
-        return batches * CYCLES_IN_FLIGHT / (server.processor_seconds() - before)
+
+        def batch(number: int) -> bytes:
+            keys = (b"lock:%011d%08d" % (number, at) for at in range(CYCLES_IN_FLIGHT))
+            return b"".join(cycle.replace(KEY, key) for key in keys)
+
+        batches = map(batch, range(max(1, int(seconds * 10_000) // CYCLES_IN_FLIGHT)))
+        return CYCLES_IN_FLIGHT * replay(server, batches, REPLIES * CYCLES_IN_FLIGHT)
 
 
 TRIAL = Trial.of(Row("Redisson's lock and unlock (cycles per processor second)", 2), measure)
