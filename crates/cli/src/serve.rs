@@ -2,10 +2,12 @@
 
 use std::io::Write;
 use std::path::PathBuf;
+use std::sync::Once;
 use std::time::Duration;
 
 use anyhow::Result;
 use leasehold_server::Server;
+use sd_notify::NotifyState;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 use tracing_appender::non_blocking::NonBlockingBuilder;
@@ -44,17 +46,33 @@ pub fn run(arguments: Arguments) -> Result<()> {
         // Nobody may be reading, and that is no reason to stop serving.
         _ = writeln!(std::io::stdout(), "listening on {address}");
     }
+    // A cluster's node does not wait for a leader: its peers may be started only once it is ready.
+    notify(NotifyState::Ready);
     let stopper = server.stopper();
     std::thread::spawn(move || {
-        signals
-            .forever()
-            .filter(|signal| [SIGINT, SIGTERM].contains(signal))
-            .for_each(|_| stopper.stop());
+        for _ in signals.forever().filter(|signal| [SIGINT, SIGTERM].contains(signal)) {
+            notify_stopping();
+            stopper.stop();
+        }
     });
     std::thread::spawn(return_freed_memory);
     server.wait()?;
+    // SHUTDOWN comes with no signal.
+    notify_stopping();
     tracing::info!("stopped cleanly");
     Ok(())
+}
+
+/// Tells the service manager that `NOTIFY_SOCKET` names, if there is one.
+fn notify(state: NotifyState) {
+    if let Err(error) = sd_notify::notify(&[state]) {
+        tracing::warn!("cannot tell the service manager at NOTIFY_SOCKET: {error}");
+    }
+}
+
+fn notify_stopping() {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| notify(NotifyState::Stopping));
 }
 
 /// Left alone, the allocator gives freed memory back in bulk, on the thread that serves clients.

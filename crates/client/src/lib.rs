@@ -49,6 +49,7 @@ pub use once::{Once, Outcome};
 #[doc(hidden)]
 pub use transport::direct_addresses;
 
+// The readme is docs/client.md, which has another path once the crate is packaged.
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/client.md")]
+#[doc = include_str!(concat!("../", env!("CARGO_PKG_README")))]
 struct Manual;

@@ -4,6 +4,10 @@ mod access;
 mod bench;
 mod crashes;
 mod leases;
+mod readiness;
 mod settings;
+#[allow(dead_code, reason = "the cluster tests use the rest")]
+#[path = "../cluster/site.rs"]
+mod site;
 mod sockets;
 mod support;
