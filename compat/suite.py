@@ -7,12 +7,14 @@ from collections.abc import Callable, Iterator
 from compat import (
     client,
     dashboard,
+    deployment,
     diagnosis,
     differential,
     failover,
     importing,
     keygen,
     libraries,
+    manual,
     recipes,
     wire,
 )
@@ -22,6 +24,8 @@ SUITES: dict[str, Callable[[argparse.Namespace], Iterator[tuple[str, str | None]
     "wire": lambda _: wire.check(),
     "differential": lambda options: differential.check(options.seeds),
     "recipes": lambda _: recipes.check(),
+    "manual": lambda _: manual.check(),
+    "deployment": lambda _: deployment.check(),
     "libraries": lambda _: libraries.check(),
     "client": lambda _: client.check(),
     "failover": lambda _: failover.check(),
