@@ -21,11 +21,14 @@ impl std::fmt::Debug for Password {
     }
 }
 
-/// Reads the UTF-8 file that a setting names, less any byte order mark.
+/// Reads the UTF-8 file that a setting names. Its lines then end in `\n`, and it has no byte order
+/// marks, of which joined files can have several.
 pub fn read_text(path: &Path, setting: &str) -> Result<String> {
-    let text = std::fs::read_to_string(path)
-        .with_context(|| format!("cannot read {setting} {}", path.display()))?;
-    Ok(text.trim_start_matches('\u{feff}').into())
+    let name = format!("{setting} {}", path.display());
+    let bytes = std::fs::read(path).with_context(|| format!("cannot read {name}"))?;
+    let text =
+        String::from_utf8(bytes).ok().with_context(|| format!("{name} is not UTF-8 text"))?;
+    Ok(text.replace('\u{feff}', "").replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 #[derive(Debug, Clone)]
@@ -122,13 +125,12 @@ impl Config {
         Ok(())
     }
 
-    /// Sets aside the HTTP port's descriptors, so that its clients cannot take the log's.
+    /// Clients must never be able to use up the descriptors that the log, the peers and the HTTP
+    /// port need. A relayed one takes two.
     fn clients_allowed(&self) -> Result<usize> {
-        let http = if self.http.is_some() { HttpPort::DESCRIPTORS } else { 0 };
-        let wanted = self.max_clients.saturating_add(http);
-        let allowed = machine::connections_allowed(wanted, self.cluster.is_some())?;
-        ensure!(allowed > http, "too few files may be open for --http. Raise `ulimit -n`");
-        Ok(allowed - http)
+        let (each, own) = if self.cluster.is_some() { (2, 256) } else { (1, 24) };
+        let http = if self.http.is_some() { HttpPort::DESCRIPTORS as u64 } else { 0 };
+        machine::clients_allowed(self.max_clients, each, own + http)
     }
 
     /// Checks the limits and fills in their defaults. `port` is the one that was bound.

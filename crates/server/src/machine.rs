@@ -49,20 +49,24 @@ pub(crate) fn memory_allowed() -> Result<u64> {
     Ok(cgroup.map_or(u64::MAX, |limits| limits.total_memory).min(system.total_memory()))
 }
 
-/// Raises the descriptor limit, and returns how many of the `wanted` connections fit under it.
-pub(crate) fn connections_allowed(wanted: usize, in_cluster: bool) -> Result<usize> {
-    // Clients must never be able to use up the descriptors that the log and the peers need. A
-    // relayed one takes two.
-    let (reserved, each) = if in_cluster { (256, 2) } else { (32, 1) };
-    let maximum = getrlimit(Resource::Nofile).maximum;
+/// Raises the descriptor limit, and returns how many of the `wanted` clients fit under it. Each
+/// takes `each` descriptors, and `set_aside` more than are open now stay out of their reach.
+pub(crate) fn clients_allowed(wanted: usize, each: u64, set_aside: u64) -> Result<usize> {
+    const PATH: &str = "/proc/self/fd";
+    let open = std::fs::read_dir(PATH).with_context(|| format!("cannot read {PATH}"))?.count();
+    let reserved = open as u64 + set_aside;
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
     let needed = (wanted as u64).saturating_mul(each).saturating_add(reserved);
     let limit = needed.min(maximum.unwrap_or(u64::MAX));
-    if getrlimit(Resource::Nofile).current.is_some_and(|current| current < limit) {
+    if current.is_some_and(|current| current < limit) {
         setrlimit(Resource::Nofile, Rlimit { current: Some(limit), maximum })
             .context("cannot raise the limit on open files")?;
     }
     let allowed = limit.saturating_sub(reserved) / each;
-    ensure!(allowed > 0, "only {limit} files may be open. Raise `ulimit -n`");
+    ensure!(
+        allowed > 0,
+        "only {limit} files may be open, and the server keeps {reserved} for itself. Raise `ulimit -n`"
+    );
     if limit < needed {
         tracing::info!("`ulimit -n` allows {allowed} clients of the {wanted} wanted");
     }

@@ -91,7 +91,9 @@ fn roots(path: &Path, setting: &str) -> Result<Arc<RootCertStore>> {
 }
 
 fn read_pem(path: &Path, setting: &str) -> Result<Vec<u8>> {
-    Ok(crate::config::read_text(path, setting)?.into_bytes())
+    // Joined files may have no line end between them, and rustls would skip the second in silence.
+    let text = crate::config::read_text(path, setting)?;
+    Ok(text.replace("----------BEGIN ", "-----\n-----BEGIN ").into_bytes())
 }
 
 fn certificates(path: &Path, setting: &str) -> Result<Vec<CertificateDer<'static>>> {

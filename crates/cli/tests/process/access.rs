@@ -91,6 +91,22 @@ fn a_client_certificate_can_be_required() {
 }
 
 #[test]
+fn every_certificate_counts_however_their_files_were_joined() {
+    let (dir, elsewhere) = (tempdir().unwrap(), tempdir().unwrap());
+    let (first, second) = (Authority::new(dir.path()), Authority::new(elsewhere.path()));
+    for joint in ["\n", "\r\n\u{feff}", ""] {
+        let both = [first.0.pem().trim(), second.0.pem().trim()].join(joint);
+        std::fs::write(dir.path().join("both.pem"), both).unwrap();
+        let arguments = format!("{TLS} --tls-client-ca both.pem");
+        let server = Server::start(&mut serve(dir.path(), &arguments));
+        for issuer in [&first, &second] {
+            let reply = first.connect(&server, Some(issuer)).try_call("PING");
+            assert_eq!(reply.as_deref(), Some("PONG"), "{joint:?}");
+        }
+    }
+}
+
+#[test]
 fn a_handshake_that_never_comes_is_cut_off() {
     let dir = tempdir().unwrap();
     let authority = Authority::new(dir.path());
@@ -152,6 +168,20 @@ fn an_open_server_is_refused_beyond_loopback_before_anything_is_bound() {
     }
     for arguments in ["--password p", "--allow-anonymous"] {
         assert!(exposed(arguments).contains("one of this machine's addresses"), "{arguments}");
+    }
+}
+
+#[test]
+fn an_acl_file_reads_the_same_however_it_was_saved() {
+    let dir = tempdir().unwrap();
+    for (start, end) in [("", "\n"), ("\u{feff}", "\r\n"), ("", "\r"), ("", " \n\u{feff}")] {
+        let lines = ["# Staff", "user ann on +@all >one", "user bob on +@all >two", ""];
+        std::fs::write(dir.path().join("users.acl"), [start, &lines.join(end)].concat()).unwrap();
+        let server =
+            Server::start(&mut serve(dir.path(), "--port 0 --memory --acl-file users.acl"));
+        for login in ["AUTH ann one", "AUTH bob two"] {
+            assert_eq!(server.connect().call(login), "OK", "{end:?}");
+        }
     }
 }
 

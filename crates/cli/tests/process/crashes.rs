@@ -1,12 +1,11 @@
 //! However the process ends, what it acknowledged is there at the next start.
 
-use std::process::Command;
 use std::time::Duration;
 
 use rustix::process::Signal;
 use tempfile::tempdir;
 
-use crate::support::{BINARY, Server, refusal, serve};
+use crate::support::{Server, refusal, serve};
 
 #[test]
 fn kill_9_under_load_loses_nothing_and_the_disk_stays_bounded() {
@@ -72,26 +71,6 @@ fn downtime_counts_against_a_lease() {
     let server = Server::start(&mut serve(dir.path(), "--port 0"));
     let left: u32 = server.connect().call("PTTL lock").parse().unwrap();
     assert!((500_000..=599_700).contains(&left), "{left}");
-}
-
-#[test]
-fn a_full_disk_stops_it_with_a_message_and_loses_nothing() {
-    let dir = tempdir().unwrap();
-    let mut limited = Command::new("bash");
-    limited.current_dir(dir.path()).args([
-        "-c",
-        "ulimit -f 9000; exec \"$0\" serve --port 0",
-        BINARY,
-    ]);
-    let mut server = Server::start(&mut limited);
-    let mut client = server.connect();
-    assert_eq!(client.call("SET lock mine"), "OK");
-    assert_eq!(client.try_call("SETRANGE big 20000000 x"), None);
-    let (succeeded, log) = server.wait();
-    assert!(!succeeded && log.contains("The disk is full"), "{log}");
-
-    let server = Server::start(&mut serve(dir.path(), "--port 0"));
-    assert_eq!(server.connect().call("MGET lock big"), "[\"mine\", nil]");
 }
 
 #[test]

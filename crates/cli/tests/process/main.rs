@@ -3,7 +3,9 @@
 mod access;
 mod bench;
 mod crashes;
+mod exhaustion;
 mod leases;
+mod limits;
 mod readiness;
 mod settings;
 #[allow(dead_code, reason = "the cluster tests use the rest")]

@@ -37,11 +37,22 @@ fn a_config_file_reads_the_same_however_it_was_saved() {
         "max-memory = \"64mb\"",
         "\u{feff}# saved on Windows\r\nmax-memory = '64MB'\r\n\r\n",
         "max-memory = \"64 MiB\"\nbind = [\"127.0.0.1\"]\n",
+        "# saved on an old Mac\rmax-memory = '64M'\r",
         "max-memory = 67_108_864",
     ] {
         std::fs::write(dir.path().join("l.toml"), text).unwrap();
         let server = Server::start(&mut serve(dir.path(), "--port 0 --memory --config l.toml"));
         assert_eq!(max_memory(&server), 64 << 20, "{text:?}");
+    }
+}
+
+#[test]
+fn a_file_in_another_encoding_is_named() {
+    let dir = tempdir().unwrap();
+    std::fs::write(dir.path().join("utf-16"), b"\xff\xfe#\0\r\0\n\0").unwrap();
+    for setting in ["config", "acl-file", "password-file", "cluster-secret-file"] {
+        let message = refusal(&mut serve(dir.path(), &format!("--port 0 --{setting} utf-16")));
+        assert!(message.contains("utf-16 is not UTF-8 text"), "{message}");
     }
 }
 
