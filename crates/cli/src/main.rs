@@ -60,7 +60,8 @@ fn main() -> ExitCode {
         std::process::abort();
     }));
 
-    run(Cli::parse().command).unwrap_or_else(|error| {
+    let cli = Cli::try_parse().unwrap_or_else(|error| settings::blame_variable(error).exit());
+    run(cli.command).unwrap_or_else(|error| {
         _ = writeln!(std::io::stderr(), "error: {error:#}");
         ExitCode::FAILURE
     })

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::builder::BoolishValueParser;
+use clap::error::{ContextKind, ContextValue};
 use leasehold_server::{ClusterConfig, Config, Password, TlsFiles, parse_peers, read_text};
 use serde::{Deserialize, Deserializer};
 
@@ -110,6 +111,21 @@ pub struct Settings {
 
 const ACCESS: &str = "Access";
 const CLUSTER: &str = "Cluster";
+
+/// clap names the flag even when the bad value came from its variable.
+pub fn blame_variable(mut error: clap::Error) -> clap::Error {
+    let text = |kind| error.get(kind).map(ContextValue::to_string);
+    let Some((usage, value)) = text(ContextKind::InvalidArg).zip(text(ContextKind::InvalidValue))
+    else {
+        return error;
+    };
+    let flag = usage.trim_start_matches('-').split([' ', '[']).next().unwrap_or_default();
+    let variable = format!("LEASEHOLD_{}", flag.to_uppercase().replace('-', "_"));
+    if std::env::var(&variable) == Ok(value) {
+        error.insert(ContextKind::InvalidArg, ContextValue::String(variable));
+    }
+    error
+}
 
 /// Lets a file give a list where a flag would use commas.
 fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {

@@ -71,6 +71,10 @@ fn judge(id: NodeId, greetings: &BTreeMap<NodeId, Greeting>) -> Result<Verdict, 
             _ => Ok(Verdict::Join),
         };
     }
+    // A longer list of the wrong size may be that of a node that is to be added.
+    if own.listed.len() < 3 {
+        return Err(wrong_size(own.listed.len()));
+    }
     if greetings.len() < own.listed.len() {
         return Ok(Verdict::Wait);
     }
@@ -81,7 +85,7 @@ fn judge(id: NodeId, greetings: &BTreeMap<NodeId, Greeting>) -> Result<Verdict, 
         ));
     }
     if ![3, 5].contains(&greetings.len()) {
-        return Err(format!("a new cluster needs three or five nodes, not {}", greetings.len()));
+        return Err(wrong_size(greetings.len()));
     }
     let bringers: Vec<_> =
         greetings.iter().filter(|(_, it)| it.brings_data).map(|it| it.0).collect();
@@ -94,6 +98,10 @@ fn judge(id: NodeId, greetings: &BTreeMap<NodeId, Greeting>) -> Result<Verdict, 
              from only one. Give the others empty directories"
         )),
     }
+}
+
+fn wrong_size(size: usize) -> String {
+    format!("a new cluster needs three or five nodes, not {size}. List them all in --peers")
 }
 
 async fn found(shared: &Shared, greetings: &BTreeMap<NodeId, Greeting>) -> Result<(), String> {

@@ -42,9 +42,9 @@ fn five_nodes_outlive_two() {
 
 #[test]
 fn a_new_cluster_has_three_or_five_nodes() {
-    for size in [1, 2, 4] {
+    for (size, started) in [(1, 1), (2, 1), (4, 4)] {
         let mut site = Site::new(size);
-        (1..=size).for_each(|id| site.start(id));
+        (1..=started).for_each(|id| site.start(id));
         let complaint = site.failure(&site.listed.clone());
         assert_has(complaint, format!("needs three or five nodes, not {size}"));
     }

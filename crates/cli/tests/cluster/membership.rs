@@ -78,10 +78,10 @@ fn a_node_that_cannot_be_added_is_refused_with_the_reason() {
     // With a list of its own it waits for other nodes, and does not see that this cluster exists.
     site.wipe(8);
     assert_eq!(site.alone(9).connect().call("SET key value"), "OK");
-    site.listed = vec![8, 9];
+    site.kill(follower);
+    site.listed = vec![follower, 8, 9];
     site.start(9);
     assert_has(add(&site, 9).unwrap_err(), "node 9 has data of its own");
-    site.kill(follower);
     let complaint = site.call(leader, &format!("RAFT ADD {follower} {}", site.peer(8)));
     assert_has(complaint, format!("{}, its place in the leader's --peers", site.peer(follower)));
 }

@@ -78,6 +78,21 @@ fn a_bad_config_line_is_named() {
 }
 
 #[test]
+fn a_bad_value_is_blamed_on_the_variable_or_the_flag_that_gave_it() {
+    let dir = tempdir().unwrap();
+    for (arguments, variable, value, blamed) in [
+        ("", "LEASEHOLD_PORT", "tcp://127.0.0.1:6379", "'LEASEHOLD_PORT'"),
+        ("--port 0", "LEASEHOLD_MAX_MEMORY", "lots", "'LEASEHOLD_MAX_MEMORY'"),
+        ("--port 0", "LEASEHOLD_MEMORY", "maybe", "'LEASEHOLD_MEMORY'"),
+        ("--port 0", "LEASEHOLD_DIR", "", "'LEASEHOLD_DIR'"),
+        ("--port x", "LEASEHOLD_PORT", "0", "'--port <PORT>'"),
+    ] {
+        let message = refusal(serve(dir.path(), arguments).env(variable, value));
+        assert!(message.contains(blamed), "{message}");
+    }
+}
+
+#[test]
 fn two_servers_need_only_their_own_port_and_directory() {
     let dir = tempdir().unwrap();
     let first = Server::start(&mut serve(dir.path(), "--port 0 --dir a"));

@@ -93,8 +93,9 @@ impl Address {
 fn take_certificates(query: &mut Query) -> Result<Option<TlsCertificates>, String> {
     let mut read = |option: &str| {
         let Some(path) = query.remove(option) else { return Ok(None) };
-        std::fs::read(&path)
-            .map(Some)
+        // A byte order mark would hide the PEM section behind it.
+        std::fs::read_to_string(&path)
+            .map(|text| Some(text.replace('\u{feff}', "").into_bytes()))
             .map_err(|why| format!("cannot read {option} {path:?}: {why}"))
     };
     let client_tls = match (read("cert")?, read("key")?) {

@@ -154,8 +154,11 @@ async fn urls_carry_passwords_certificates_and_socket_paths() {
     let dir = tempfile::tempdir().unwrap();
     let [cert, key, socket] = ["cert", "key", "socket"].map(|name| dir.path().join(name));
     let identity = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
-    std::fs::write(&cert, identity.cert.pem()).unwrap();
-    std::fs::write(&key, identity.signing_key.serialize_pem()).unwrap();
+    for (path, pem) in [(&cert, identity.cert.pem()), (&key, identity.signing_key.serialize_pem())]
+    {
+        // As Windows saves it.
+        std::fs::write(path, format!("\u{feff}{}", pem.replace('\n', "\r\n"))).unwrap();
+    }
     let site = Site::leasehold(|config| {
         config.password = Some(Password("se,cret".into()));
         config.unix_socket = Some(socket.clone());
