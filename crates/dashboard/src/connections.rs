@@ -60,7 +60,8 @@ async fn converse(
 ) {
     let service = TowerToHyperService::new(router.layer(Extension(certified)));
     let mut builder = hyper::server::conn::http1::Builder::new();
-    builder.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(HEAD_BYTES);
+    builder.timer(TokioTimer::new()).header_read_timeout(PATIENCE);
+    builder.max_header_size(HEAD_BYTES).max_buf_size(HEAD_BYTES);
     let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
     if timeout(LIFE, &mut connection).await.is_err() {
         connection.as_mut().graceful_shutdown();
