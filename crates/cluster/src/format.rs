@@ -6,8 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use openraft::EntryPayload;
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde::de::{DeserializeOwned, Error};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::types::{
     Entry, Identity, LogId, Membership, Seat, SnapshotMeta, StoredMembership, Vote,
@@ -20,14 +20,24 @@ pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
 
 /// Takes a value from the front of `bytes`.
 pub(crate) fn decode<T: DeserializeOwned>(bytes: &mut Bytes) -> Result<T, String> {
-    let (value, rest) = postcard::take_from_bytes(bytes).map_err(|error| error.to_string())?;
+    let (value, rest) = postcard::take_from_bytes(bytes)
+        .map_err(|error| format!("it holds a value that cannot be read ({error})"))?;
     *bytes = bytes.slice(bytes.len() - rest.len()..);
     Ok(value)
+}
+
+/// No entry or record has this number, and counting on from below it cannot overflow.
+pub(crate) const COUNT_LIMIT: u64 = 1 << 63;
+
+fn count<'de, D: Deserializer<'de>>(input: D) -> Result<u64, D::Error> {
+    let count = u64::deserialize(input)?;
+    if count < COUNT_LIMIT { Ok(count) } else { Err(Error::custom("a count is out of range")) }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Place {
     pub term: u64,
+    #[serde(deserialize_with = "count")]
     pub index: u64,
 }
 
@@ -80,6 +90,10 @@ enum Body {
 }
 
 impl EntryHead {
+    pub fn id(&self) -> LogId {
+        self.place.into()
+    }
+
     pub fn split(entry: &Entry, payloads: &mut Vec<Bytes>) -> Self {
         let body = match &entry.payload {
             EntryPayload::Blank => Body::Blank,
@@ -150,6 +164,7 @@ impl Progress {
 #[derive(Serialize, Deserialize)]
 struct StoredProgress {
     last: Option<Place>,
+    #[serde(deserialize_with = "count")]
     seq: u64,
     membership: Option<(Place, Members)>,
 }

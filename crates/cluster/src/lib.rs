@@ -10,6 +10,8 @@ mod config;
 mod conformance;
 mod format;
 mod formation;
+#[cfg(test)]
+mod golden;
 mod gossip;
 mod journal;
 mod link;

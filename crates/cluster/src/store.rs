@@ -29,15 +29,20 @@ impl Store {
     /// Opens a directory in `Format::ClusterMember`.
     pub fn open(disk: Arc<dyn Disk>, options: Options) -> Result<Self, Error> {
         let (mut index, mut last_chunk) = (Index::new(options), Vec::new());
+        let mut chunks = 0;
         let files = leasehold_wal::recover(Arc::clone(&disk), options, |stored| match stored {
             Replay::SnapshotChunk(chunk) => {
                 chunk.clone_into(&mut last_chunk);
+                chunks += 1;
                 Ok(())
             }
             Replay::Record { number, position, payload } => index.replay(number, position, payload),
         })?;
         let corrupt = |reason| Error::Corrupt { path: disk.path("snapshot"), offset: 0, reason };
         let trailer: Trailer = format::decode(&mut Bytes::from(last_chunk)).map_err(corrupt)?;
+        if trailer.chunks != chunks - 1 {
+            return Err(corrupt("its trailer miscounts its chunks".into()));
+        }
         index.finish_replay(trailer.progress.last).map_err(corrupt)?;
         let stored = Stored { reader: SnapshotReader::open(&disk)?, trailer };
         Ok(Self { disk, files, index, contents: Contents::Member(stored.into()) })

@@ -3,13 +3,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use openraft::LogIdOptionExt;
 use openraft::raft::{
     StreamAppendError, TransferLeaderRequest, TransferLeaderResponse, VoteRequest, VoteResponse,
 };
-use serde::{Deserialize, Serialize};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::NodeId;
-use crate::format::{EntryHead, Progress};
+use crate::format::{COUNT_LIMIT, EntryHead, Place, Progress};
 use crate::types::{Identity, LogId, Types, Vote};
 
 /// A call names the directory that it is meant for. Only that one answers, which keeps out a node
@@ -18,7 +20,14 @@ use crate::types::{Identity, LogId, Types, Vote};
 pub(crate) struct Envelope {
     pub to: NodeId,
     pub identity: Option<Identity>,
+    #[serde(deserialize_with = "possible_call")]
     pub call: Call,
+}
+
+/// openraft takes each message on trust, and would store a log with gaps or stop on an assertion.
+fn possible_call<'de, D: Deserializer<'de>>(input: D) -> Result<Call, D::Error> {
+    let call = Call::deserialize(input)?;
+    if call.is_possible() { Ok(call) } else { Err(Error::custom("no node makes this call")) }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -46,6 +55,32 @@ pub(crate) enum Call {
         from: NodeId,
         session: Vec<u8>,
     },
+}
+
+impl Call {
+    fn is_possible(&self) -> bool {
+        // A log begins with the founder's snapshot, at index 0 of term 0.
+        let is_known_to = |leader: &Vote, id: LogId| {
+            let Place { term, index } = id.into();
+            term <= leader.leader_id.term && index < COUNT_LIMIT && (index > 0 || term == 0)
+        };
+        match self {
+            Self::Append { vote, previous, entries, .. } => {
+                let mut ids = entries.iter().map(EntryHead::id);
+                let follow = |last: Option<LogId>, id: LogId| {
+                    let is_next = id.index == last.next_index() && Some(id) > last;
+                    (is_next && is_known_to(vote, id)).then_some(Some(id))
+                };
+                vote.committed
+                    && previous.is_none_or(|id| is_known_to(vote, id))
+                    && ids.try_fold(*previous, follow).is_some()
+            }
+            Self::Snapshot { vote, progress, .. } => {
+                vote.committed && progress.last.is_some_and(|id| is_known_to(vote, id))
+            }
+            _ => true,
+        }
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]

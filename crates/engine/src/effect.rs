@@ -7,7 +7,9 @@
 
 use std::ops::Range;
 
-use crate::collection::{Collection, Edit, End, Kind};
+use leasehold_resp::MAX_BULK_BYTES;
+
+use crate::collection::{Collection, Edit, End, Kind, score};
 use crate::keyspace::{Annex, DbId, Entry, Fence, Text, Value};
 use crate::time::ServerTime;
 
@@ -63,6 +65,9 @@ pub(crate) enum Change<'a> {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[error("it holds a change that this version of Leasehold cannot read")]
 pub struct UnreadableEffect;
+
+/// No list is edited this often, and counting on from below it cannot overflow.
+const VERSION_LIMIT: u64 = 1 << 63;
 
 const PUT: u8 = 1;
 const DELETE: u8 = 2;
@@ -176,7 +181,7 @@ impl<'a> Effect<'a> {
         let change = match tag {
             PUT | PUT_ANNEXED => Change::Put(Text {
                 deadline: ServerTime(take_word(input)?),
-                fence: Fence(take_word(input)?),
+                fence: take_fence(input)?,
                 value: take_bytes(input)?,
                 annex: if tag == PUT {
                     b""
@@ -187,16 +192,17 @@ impl<'a> Effect<'a> {
             DELETE => Change::Delete,
             LAPSE => Change::Lapse,
             DEADLINE => Change::Deadline(ServerTime(take_word(input)?)),
-            SPLICE => Change::Splice {
-                offset: take_word(input)?.try_into().ok()?,
-                fence: Fence(take_word(input)?),
-                bytes: take_bytes(input)?,
-            },
+            SPLICE => {
+                let offset = take_word(input)?.try_into().ok()?;
+                let (fence, bytes) = (take_fence(input)?, take_bytes(input)?);
+                let fits = offset <= MAX_BULK_BYTES.checked_sub(bytes.len())?;
+                fits.then_some(Change::Splice { offset, bytes, fence })?
+            }
             CREATE => Change::Create {
                 kind: take_kind(input)?,
-                version: take_word(input)?,
+                version: take_word(input).filter(|version| *version < VERSION_LIMIT)?,
                 deadline: ServerTime(take_word(input)?),
-                fence: Fence(take_word(input)?),
+                fence: take_fence(input)?,
             },
             EDIT => {
                 let (kind, version, edits) =
@@ -209,13 +215,7 @@ impl<'a> Effect<'a> {
             }
             MOVE => {
                 let (to_db, to_key) = (take_db(input)?, take_bytes(input)?);
-                return Some(Self::Move {
-                    db,
-                    key,
-                    to_db,
-                    to_key,
-                    fence: Fence(take_word(input)?),
-                });
+                return Some(Self::Move { db, key, to_db, to_key, fence: take_fence(input)? });
             }
             _ => return None,
         };
@@ -250,8 +250,7 @@ impl<'a> Edit<'a> {
         let end = if tag % 2 == 1 { End::Front } else { End::Back };
         Some(match (kind == Kind::List, tag) {
             (false, 1) => {
-                let value =
-                    take_bytes(input).filter(|value| value.len() >= kind.least_value_bytes())?;
+                let value = take_bytes(input).filter(|value| is_value_of(kind, value))?;
                 Self::Insert { field: item, value }
             }
             (false, 2) => Self::Remove { field: item },
@@ -263,6 +262,27 @@ impl<'a> Edit<'a> {
             _ => return None,
         })
     }
+}
+
+/// The kinds whose values have a fixed part are ordered by its first word, and NaN has no order.
+fn is_value_of(kind: Kind, value: &[u8]) -> bool {
+    match kind.least_value_bytes() {
+        0 => true,
+        least => value.len() >= least && !score(value).is_nan(),
+    }
+}
+
+impl Fence {
+    /// A fence that was read back, unless no counter could have reached it.
+    #[inline]
+    pub fn stored(word: u64) -> Option<Self> {
+        (word < 1 << 53).then_some(Self(word))
+    }
+}
+
+#[inline]
+fn take_fence(input: &mut &[u8]) -> Option<Fence> {
+    Fence::stored(take_word(input)?)
 }
 
 fn take_db(input: &mut &[u8]) -> Option<DbId> {
@@ -321,6 +341,31 @@ fn take_number(input: &mut &[u8]) -> Option<usize> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn values_that_no_command_could_make_are_refused() {
+        let is_read = |change| {
+            let mut bytes = Vec::new();
+            Effect::Change { db: DbId(0), key: b"key", change }.encode(&mut bytes);
+            Effect::decode(&mut &bytes[..]).is_some()
+        };
+        let (deadline, fence) = (ServerTime::NEVER, Fence(1));
+        let put = |fence| Change::Put(Text { value: b"", annex: b"", deadline, fence });
+        assert!(is_read(put(Fence((1 << 53) - 1))) && !is_read(put(Fence(1 << 53))));
+        let splice = |offset| is_read(Change::Splice { offset, bytes: b"x", fence });
+        assert!(splice(MAX_BULK_BYTES - 1) && !splice(MAX_BULK_BYTES) && !splice(usize::MAX));
+        assert!(!is_read(Change::Create { kind: Kind::List, version: u64::MAX, deadline, fence }));
+
+        for (kind, takes_nan) in [(Kind::Sorted, false), (Kind::Holders, false), (Kind::Hash, true)]
+        {
+            let is_taken = |score: f64| {
+                let (value, mut edit) = ([score.to_le_bytes(); 4].concat(), Vec::new());
+                Edit::Insert { field: b"field", value: &value }.encode(&mut edit);
+                Edit::decode(kind, &mut &edit[..]).is_some()
+            };
+            assert_eq!((is_taken(f64::INFINITY), is_taken(f64::NAN)), (true, takes_nan));
+        }
+    }
 
     #[test]
     fn effects_round_trip_and_truncations_are_refused() {

@@ -46,6 +46,13 @@ pub struct BackupPoint {
 }
 
 impl BackupPoint {
+    /// From the words that end a backup, unless they are out of range.
+    pub fn stored([last_fence, server_millis, wall_offset]: [u64; 3]) -> Option<Self> {
+        let (last_fence, wall_offset) = (Fence::stored(last_fence)?.0, wall_offset as i64);
+        let is_in_range = are_times(server_millis, wall_offset);
+        is_in_range.then_some(Self { last_fence, server_millis, wall_offset })
+    }
+
     pub fn raised_to(self, wall_micros: i64) -> Self {
         Self { last_fence: self.last_fence.max(first_fence(wall_micros).0), ..self }
     }
@@ -56,7 +63,14 @@ pub(crate) fn first_fence(wall_micros: i64) -> Fence {
     Fence(wall_micros.clamp(0, 1 << 52) as u64)
 }
 
+/// No clock reads two thousand years, and sums of less cannot overflow.
+fn are_times(server_millis: u64, wall_offset: i64) -> bool {
+    server_millis.max(wall_offset.unsigned_abs()) < 1 << 46
+}
+
 const HEADER_BYTES: usize = 64;
+/// No term or record has this number, and counting on from below it cannot overflow.
+const NUMBER_LIMIT: u64 = 1 << 63;
 
 /// The effects of any number of commands, under a header that stands on its own.
 #[derive(Debug)]
@@ -107,13 +121,34 @@ impl Header {
         words.map(u64::to_le_bytes).as_flattened().try_into().expect("eight words")
     }
 
-    /// Splits a stored record into its header and its effects.
+    /// Splits a stored record into its header and its effects, unless the header is impossible.
     pub fn decode(record: &[u8]) -> Option<(Self, &[u8])> {
         let (header, effects) = record.split_first_chunk::<HEADER_BYTES>()?;
         let [term, seq, fence, server_micros, wall_offset, boot_micros, low, high] =
             std::array::from_fn(|at| u64::from_le_bytes(header.as_chunks().0[at]));
         let boot = BootId(u128::from(high) << 64 | u128::from(low));
         let anchor = Anchor { server_micros, boot, boot_micros, wall_offset: wall_offset as i64 };
-        Some((Self { term: Term(term), seq: Seq(seq), last_fence: Fence(fence), anchor }, effects))
+        let (term, seq, last_fence) = (Term(term), Seq(seq), Fence::stored(fence)?);
+        let is_in_range =
+            term.0.max(seq.0) < NUMBER_LIMIT && are_times(server_micros / 1000, anchor.wall_offset);
+        is_in_range.then_some((Self { term, seq, last_fence, anchor }, effects))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_header_with_an_impossible_count_or_time_is_refused() {
+        let point = BackupPoint::stored([5, 1_800_000_000_000, -7i64 as u64]).unwrap();
+        let record = Record::restored(point, Vec::new()).parts().concat();
+        assert!(Header::decode(&record).is_some());
+        // The term, the number, the fence, server time and the wall clock's offset.
+        for word in 0..5 {
+            let mut record = record.clone();
+            record[8 * word + 7] ^= 0x80;
+            assert_eq!(Header::decode(&record), None, "word {word}");
+        }
     }
 }

@@ -16,7 +16,7 @@ pub struct Recovery {
 
 #[derive(Debug, thiserror::Error)]
 pub enum ReplayError {
-    #[error("a record is too short for its header")]
+    #[error("a record's header is cut short or out of range")]
     Truncated,
     #[error("record {found} stands where record {expected} should")]
     OutOfOrder { found: u64, expected: u64 },

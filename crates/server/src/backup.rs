@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
+use crc32c::Crc32cWriter;
 use leasehold_node::{BackupPoint, Record};
 use leasehold_wal::{Directory, Disk, Format, Options};
 
@@ -53,39 +54,48 @@ impl<W: Write> BackupWriter<W> {
     }
 }
 
-/// Passes each frame to `visit`, and returns the point that the last one gives.
+const CUT_SHORT: &str = "it is cut short or damaged";
+
+fn take<const N: usize>(file: &mut impl Read) -> Result<[u8; N]> {
+    let mut bytes = [0; N];
+    match file.read_exact(&mut bytes) {
+        Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => bail!(CUT_SHORT),
+        outcome => Ok(outcome.map(|()| bytes)?),
+    }
+}
+
+/// Passes each frame of the `wanted` kind to `visit`, and returns the point that the last frame
+/// gives. No other is held in memory, since a damaged length could take in the rest of the file.
 fn read(
     file: &mut (impl Read + Seek),
-    mut visit: impl FnMut(Kind, Vec<u8>) -> Result<()>,
+    wanted: Option<Kind>,
+    mut visit: impl FnMut(Vec<u8>) -> Result<()>,
 ) -> Result<BackupPoint> {
     file.rewind()?;
-    let mut take = |len: u64| -> Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        file.by_ref().take(len).read_to_end(&mut bytes)?;
-        ensure!(bytes.len() as u64 == len, "it is cut short or damaged");
-        Ok(bytes)
-    };
-    ensure!(take(8).is_ok_and(|magic| magic == MAGIC), "it is not a Leasehold backup");
-    ensure!(take(4)? == VERSION.to_le_bytes(), "a later version of Leasehold wrote it");
+    ensure!(take(file).is_ok_and(|magic| magic == MAGIC), "it is not a Leasehold backup");
+    ensure!(take(file)? == VERSION.to_le_bytes(), "a later version of Leasehold wrote it");
     let mut checksum = 0;
     loop {
-        let head = take(9)?;
-        let payload = take(u64::from_le_bytes(head[1..].try_into()?))?;
-        checksum = crc32c::crc32c_append(crc32c::crc32c_append(checksum, &head), &payload);
-        ensure!(take(4)? == checksum.to_le_bytes(), "it is damaged");
-        match (head[0], payload.as_chunks()) {
-            (1, _) => visit(Kind::Keys, payload)?,
-            (2, _) => visit(Kind::Log, payload)?,
-            (3, (&[fence, time, offset], [])) => {
-                let (last_fence, server_millis) =
-                    (u64::from_le_bytes(fence), u64::from_le_bytes(time));
-                return Ok(BackupPoint {
-                    last_fence,
-                    server_millis,
-                    wall_offset: i64::from_le_bytes(offset),
-                });
-            }
+        let head @ [kind, len @ ..] = take::<9>(file)?;
+        let len = u64::from_le_bytes(len);
+        let kind = match (kind, len) {
+            (1, _) => Kind::Keys,
+            (2, _) => Kind::Log,
+            (3, 24) => Kind::End,
             _ => bail!("it is damaged"),
+        };
+        let (mut payload, mut sink) = (Vec::new(), io::sink());
+        let is_kept = kind == Kind::End || Some(kind) == wanted;
+        let out: &mut dyn Write = if is_kept { &mut payload } else { &mut sink };
+        let mut out = Crc32cWriter::new_with_seed(out, crc32c::crc32c_append(checksum, &head));
+        ensure!(io::copy(&mut file.by_ref().take(len), &mut out)? == len, CUT_SHORT);
+        checksum = out.crc32c();
+        ensure!(take(file)? == checksum.to_le_bytes(), "it is damaged");
+        if kind == Kind::End {
+            let words = std::array::from_fn(|at| u64::from_le_bytes(payload.as_chunks().0[at]));
+            return BackupPoint::stored(words).context("its fence or its time is out of range");
+        } else if !payload.is_empty() {
+            visit(payload)?;
         }
     }
 }
@@ -98,7 +108,7 @@ pub struct Backup<F> {
 
 impl<F: Read + Seek> Backup<F> {
     pub fn check(mut file: F) -> Result<Self> {
-        let point = read(&mut file, |_, _| Ok(()))?;
+        let point = read(&mut file, None, |_| Ok(()))?;
         Ok(Self { file, point })
     }
 
@@ -131,11 +141,8 @@ impl<F: Read + Seek> Backup<F> {
         // Until the snapshot is there, no server will take this for a directory with no keys.
         files.compactor.mark(1)?;
         for wanted in [Kind::Keys, Kind::Log] {
-            read(&mut self.file, |kind, effects| {
-                if kind == wanted && !effects.is_empty() {
-                    files.compactor.write_chunk(&Record::restored(point, effects).parts())?;
-                }
-                Ok(())
+            read(&mut self.file, Some(wanted), |effects| {
+                Ok(files.compactor.write_chunk(&Record::restored(point, effects).parts())?)
             })?;
         }
         files.compactor.publish(Format::Standalone, 0, 0)?;

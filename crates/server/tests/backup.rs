@@ -115,6 +115,16 @@ fn any_damage_is_refused_before_anything_is_written() {
 }
 
 #[test]
+fn a_fence_or_a_time_out_of_range_is_refused() {
+    for point in [[1 << 53, 0, 0], [-1, 0, 0], [0, i64::MAX, 0], [0, 0, 1 << 50], [0, 0, i64::MIN]]
+    {
+        let file = BackupWriter::new(Vec::new()).unwrap().finish(point).unwrap();
+        let error = Backup::check(Cursor::new(file)).err().unwrap();
+        assert_eq!(error.to_string(), "its fence or its time is out of range");
+    }
+}
+
+#[test]
 fn a_restore_that_fails_partway_leaves_nothing_that_opens_with_some_of_the_keys() {
     let mut rig = Rig::default();
     rig.call("MSET a 1 b 2");

@@ -6,6 +6,8 @@ use crate::layout::{Context, corrupt};
 use crate::{Disk, DiskFile, Error, Format, Result};
 
 pub(crate) const HEADER_BYTES: usize = 40;
+/// No record has this number, and counting on from below it cannot overflow.
+const NUMBER_LIMIT: u64 = 1 << 63;
 
 /// Both kinds of header are four words, a 32-bit field, and a checksum of all that.
 fn pack(words: [u64; 4], field: u32) -> [u8; HEADER_BYTES] {
@@ -107,6 +109,9 @@ impl FrameReader {
             2 => Format::ClusterMember,
             _ => return Err(Error::UnknownFormat { path: disk.path(name), version }),
         };
+        if number >= NUMBER_LIMIT {
+            return Err(corrupt(disk, name, 0, "its header has an impossible record number"));
+        }
         let header = FileHeader { magic, format, salt, number, size: least_size };
         if size < header.size {
             return Err(corrupt(disk, name, size, "the file has been cut short"));

@@ -156,7 +156,8 @@ impl SnapshotReader {
         let (disk, offset) = (Arc::clone(&self.frames.disk), self.coverage.bytes);
         match self.frames.frame_at(offset)? {
             Some((FrameHeader { kind: Kind::End, number, .. }, _)) => {
-                self.coverage.through = number;
+                // Records appended to a shorter log would be taken for ones that it covers.
+                self.coverage.through = number.max(self.coverage.after);
                 Ok(None)
             }
             Some((frame, chunk)) if frame.number == self.chunks => {

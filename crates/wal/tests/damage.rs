@@ -79,6 +79,15 @@ fn every_byte_of_a_snapshot_is_checked() {
 }
 
 #[test]
+fn a_snapshot_that_begins_after_the_end_of_the_log_is_refused() {
+    for (after, reason) in [(23, "synced is damaged"), (u64::MAX, "impossible record number")] {
+        let disk = populated();
+        open(&disk).unwrap().0.compactor.publish(Format::Standalone, after, 22).unwrap();
+        assert!(refusal(&disk).contains(reason), "{}", refusal(&disk));
+    }
+}
+
+#[test]
 fn a_torn_last_record_is_dropped_and_the_log_goes_on() {
     let disk = populated();
     disk.damage(&segment(19), |bytes| bytes[4 * BLOCK + 512..][..512].fill(0));

@@ -2,6 +2,7 @@
 
 mod commands;
 mod discovery;
+mod fixtures;
 mod formation;
 mod holders;
 mod links;

@@ -74,6 +74,9 @@ impl Index {
         covered.into_iter().for_each(|covered| self.purge(covered));
         let holds = |id: &LogId| self.slots.get(&id.index).is_some_and(|it| it.entry.log_id == *id);
         self.committed = self.committed.filter(holds);
+        if !covered.into_iter().chain(self.slots.values().map(|it| it.entry.log_id)).is_sorted() {
+            return Err("the log's terms are out of order".into());
+        }
         let mut indexes = self.slots.keys().zip(covered.map_or(0, |id| id.index + 1)..);
         match indexes.find(|(found, expected)| *found != expected) {
             Some((_, expected)) => Err(format!("the log lacks entry {expected}")),

@@ -36,7 +36,7 @@ impl Users {
     pub fn new(password: Option<&str>, acl_file: Option<&str>) -> Result<Self, AclFileError> {
         let mut users = BTreeMap::new();
         let text = acl_file.unwrap_or_default().trim_start_matches('\u{feff}');
-        for (words, line) in text.lines().map(str::split_whitespace).zip(1..) {
+        for (words, line) in text.lines().map(str::split_ascii_whitespace).zip(1..) {
             let fault = |reason: &str| AclFileError { line, reason: reason.into() };
             let words: Vec<_> = words.collect();
             let (name, rules) = match &words[..] {
@@ -109,5 +109,20 @@ impl Users {
     pub(crate) fn authenticate(&self, name: &[u8], password: &[u8]) -> Option<&Arc<User>> {
         let hash = user::hash(password);
         self.get(name).filter(|user| user.accepts(&hash))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_listed_user_reads_back_the_same() {
+        for rules in ["%R~* ~a %W~*", "~a %RW~*", "~a\u{a0}allkeys &b\u{3000}+@all"] {
+            let words: Vec<_> = rules.split(' ').map(str::as_bytes).collect();
+            let line = User::new("u").with_rules(&words).unwrap().line();
+            let users = Users::new(None, str::from_utf8(&line).ok()).unwrap();
+            assert_eq!(users.get(b"u").unwrap().line(), line, "{rules}");
+        }
     }
 }

@@ -23,6 +23,12 @@ struct KeyRule {
     writes: bool,
 }
 
+impl KeyRule {
+    fn allows_all(&self) -> bool {
+        self.reads && self.writes && self.pattern == b"*"
+    }
+}
+
 #[derive(Debug, Clone, Default)]
 pub(super) struct Selector {
     starts_with_all: bool,
@@ -155,7 +161,7 @@ impl Selector {
     }
 
     fn has_all_keys(&self) -> bool {
-        matches!(&self.keys[..], [KeyRule { pattern, reads: true, writes: true }] if pattern == b"*")
+        self.keys.first().is_some_and(KeyRule::allows_all)
     }
 
     fn has_all_channels(&self) -> bool {
@@ -179,6 +185,10 @@ impl Selector {
                 (known.reads, known.writes) = (known.reads || reads, known.writes || writes)
             }
             None => self.keys.push(KeyRule { pattern: pattern[1..].into(), reads, writes }),
+        }
+        // A pattern that was listed after `~*` could not be read back.
+        if let Some(all) = self.keys.iter().position(KeyRule::allows_all) {
+            self.keys = vec![self.keys.swap_remove(all)];
         }
         Ok(())
     }

@@ -242,6 +242,7 @@ impl Keyspace {
     /// Begins to run commands, on whatever was replayed.
     pub(crate) fn start(&mut self, now: Now, last_fence: Fence) {
         (self.now, self.last_fence) = (now, last_fence);
+        DbId::stored().for_each(|db| self.drop_empty_collections(db));
         // None of these has seen what was replayed, and a pass may have been left halfway.
         (self.sweep, self.history, self.stats.births) = Default::default();
         for db in self.dbs.0.iter_mut().filter(|db| db.expiring > 0) {
@@ -251,13 +252,25 @@ impl Keyspace {
         self.history.began_with_keys = DbId::stored().any(|db| self.len(db) > 0);
     }
 
+    /// Commands count on there being none, and only faulty records can leave one.
+    fn drop_empty_collections(&mut self, db: DbId) {
+        let empty: Vec<_> = self.dbs[db].store.empty_collections().map(<[u8]>::to_vec).collect();
+        empty.iter().for_each(|key| self.apply(Effect::Change { db, key, change: Change::Delete }));
+    }
+
     /// Applies logged effects, without logging them again.
     pub(crate) fn replay(
         &mut self,
         mut effects: &[u8],
     ) -> std::result::Result<(), UnreadableEffect> {
         while !effects.is_empty() {
-            self.apply(Effect::decode(&mut effects).ok_or(UnreadableEffect)?);
+            let effect = Effect::decode(&mut effects).ok_or(UnreadableEffect)?;
+            if let Effect::Move { db, key, .. } = effect
+                && !matches!(self.peek(db, key), Some(Entry { value: Value::Collection(_), .. }))
+            {
+                return Err(UnreadableEffect);
+            }
+            self.apply(effect);
         }
         self.garbage = Garbage::default();
         Ok(())

@@ -189,6 +189,13 @@ impl Store {
         Entry { key, value, annex, deadline, fence: Fence(fence), mark }
     }
 
+    /// The keys of the collections that have no elements.
+    pub fn empty_collections(&self) -> impl Iterator<Item = &[u8]> {
+        let boxed = self.classes[usize::from(BOXED)].pages.iter().flat_map(|page| &page.boxed);
+        let is_empty = |it: &&Boxed| matches!(&it.value, Owned::Collection(it) if it.len() == 0);
+        boxed.filter(is_empty).map(|it| &*it.key)
+    }
+
     pub fn used_at(&self, place: Place) -> ServerTime {
         let class = &self.classes[usize::from(place.class)];
         let (page, slot) = class.locate(place.index);

@@ -1,7 +1,7 @@
 //! Replaying the effects gives the same state as running the commands.
 
 use leasehold_engine::Settings;
-use leasehold_testkit::{Rig, random_command, settings};
+use leasehold_testkit::{Machine, Rig, random_command, settings};
 
 const DELETE_EVERY_KEY: &str = "EVAL \"for db = 0, 1 do redis.call('select', db) \
     for _, key in ipairs(redis.call('keys', '*')) do redis.call('del', key) end end\" 0";
@@ -32,4 +32,22 @@ fn the_log_rebuilds_every_key_with_its_deadline_and_fence() {
             assert_eq!(rig.info("used_memory"), 0, "seed {seed}");
         }
     }
+}
+
+#[test]
+fn a_move_of_a_collection_that_is_not_there_is_refused() {
+    let mut rig = Rig::default();
+    rig.expect("RPUSH list a => 1\nRENAME list other => OK");
+    let replayed = Machine::recovery(settings()).replay(None, rig.log.last().unwrap());
+    assert!(matches!(replayed, Err(leasehold_node::ReplayError::Effect(_))));
+}
+
+#[test]
+fn a_collection_that_the_log_never_fills_is_not_a_key() {
+    const HEADER_AND_CREATE_BYTES: usize = 64 + 32;
+    let mut rig = Rig::default();
+    rig.call("RPUSH list a");
+    rig.log.last_mut().unwrap().truncate(HEADER_AND_CREATE_BYTES);
+    rig.restart(|_| {});
+    rig.expect("EXISTS list => 0\nRPOP list => nil");
 }

@@ -1,6 +1,7 @@
 //! Seeded simulations of the real engine, gate and log, on a fake disk and a fake clock.
 //! `LEASEHOLD_TEST_SEEDS=10000` runs them for longer.
 
+mod fuzz_seeds;
 mod leases;
 mod power_cuts;
 mod process;

@@ -1,0 +1,5 @@
+#![no_main]
+
+mod driver;
+
+driver::target!(records);
