@@ -75,6 +75,9 @@ def valkey() -> Path:
 
 
 def leasehold() -> Path:
+    """The program that TESTED_BINARY names, or else a release build of this tree."""
+    if given := os.environ.get("TESTED_BINARY"):
+        return Path(given).resolve(strict=True)
     subprocess.run(["cargo", "build", "--quiet", "--release", "--locked"], check=True, cwd=ROOT)
     return TARGET / "release/leasehold"
 

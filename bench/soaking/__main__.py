@@ -12,7 +12,6 @@ import threading
 import time
 from collections import deque
 from contextlib import ExitStack, closing
-from pathlib import Path
 
 from bench.soaking import resources
 from bench.soaking.client import Client
@@ -71,11 +70,10 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="bench/soak", description=__doc__)
     parser.add_argument("--minutes", type=float, default=20, help="default: 20")
     parser.add_argument("--nodes", type=int, choices=(1, 3), default=1, help="default: 1")
-    parser.add_argument("--binary", type=Path, help="default: a release build of this tree")
     parser.add_argument("options", nargs="*", help="after --, more options for `leasehold serve`")
     arguments = parser.parse_args()
 
-    program, ledger = arguments.binary or servers.program("leasehold"), Ledger()
+    program, ledger = servers.program("leasehold"), Ledger()
     with ExitStack() as stack:
         site = Site(stack, program, arguments.nodes, arguments.options)
         samples = soak(site, ledger, arguments.minutes * 60)

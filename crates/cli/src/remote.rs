@@ -30,7 +30,7 @@ impl Remote {
                 Ok(connection) => return Ok(connection),
                 Err(error) => {
                     let address = client.get_connection_info().addr();
-                    failure = anyhow!("cannot connect to {address}: {error}");
+                    failure = anyhow!("cannot connect to {address}: {}", explain(error));
                 }
             }
         }
@@ -53,6 +53,7 @@ fn open(client: &redis::Client, has_choice: bool) -> redis::RedisResult<redis::C
 /// A server's error can quote a key.
 pub fn explain(error: redis::RedisError) -> anyhow::Error {
     match (error.code(), error.detail()) {
+        _ if error.is_timeout() => anyhow!("the server did not answer in time"),
         (_, Some(detail)) if detail.starts_with("unknown command 'LOCK.") => {
             anyhow!("this needs a Leasehold server. On Redis or Valkey, try `leasehold doctor`")
         }

@@ -130,9 +130,14 @@ fn golden(name: &str) -> Vec<u8> {
 
 #[track_caller]
 fn assert_golden(kind: &str, samples: &[(&str, Vec<u8>)]) {
-    for (name, bytes) in samples {
-        assert_eq!(*bytes, golden(&format!("{kind} {name}")), "{kind} {name}");
-    }
+    let changed =
+        samples.iter().filter(|(name, bytes)| *bytes != golden(&format!("{kind} {name}")));
+    let lines = changed.map(|(name, bytes)| {
+        let hex: String = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
+        format!("{kind} {name} {hex}\n")
+    });
+    let lines: String = lines.collect();
+    assert!(lines.is_empty(), "these have changed:\n{lines}");
 }
 
 #[test]
@@ -141,8 +146,12 @@ fn what_is_stored_keeps_its_bytes() {
 }
 
 #[test]
-fn messages_keep_their_bytes() {
+fn calls_keep_their_bytes() {
     assert_golden("call", &calls());
+}
+
+#[test]
+fn replies_keep_their_bytes() {
     assert_golden("reply", &replies());
 }
 

@@ -7,6 +7,7 @@ use leasehold_resp::{Parsed, Protocol, RequestParser, Writer};
 
 use crate::clock::Stopwatch;
 use crate::record::Seq;
+use crate::shared_reply::Tail;
 
 /// The work that one client may start in a turn: about a third of a millisecond.
 pub(crate) const SLICE_WORK: u64 = 300_000;
@@ -64,6 +65,8 @@ pub(crate) struct Connection {
     released: usize,
     /// The end of the replies that wait for each record, oldest first.
     held: VecDeque<(Seq, usize)>,
+    /// Follows all of `output`, which must not grow until this is sent or copied into it.
+    tail: Option<Tail>,
 }
 
 impl Connection {
@@ -82,6 +85,7 @@ impl Connection {
             sent: 0,
             released: 0,
             held: VecDeque::new(),
+            tail: None,
         }
     }
 
@@ -99,6 +103,9 @@ impl Connection {
     /// Runs requests from what was stashed and then `fresh`, and returns the work done.
     #[inline]
     pub fn serve(&mut self, turn: &mut Turn<'_>, fresh: &[u8]) -> u64 {
+        if self.tail.is_some() && self.input.len() + fresh.len() > 0 {
+            self.copy_tail();
+        }
         let mut input = std::mem::take(&mut self.input);
         let work = if input.is_empty() {
             // The usual case: the requests are whole, and run from the socket's buffer uncopied.
@@ -209,8 +216,21 @@ impl Connection {
     }
 
     /// Adds a reply that was made outside this connection's turn.
-    pub fn push_reply(&mut self, reply: &[u8]) {
-        self.output.bytes_mut().extend_from_slice(reply);
+    pub fn push_reply(&mut self, start: &[u8], tail: Option<Tail>) {
+        self.copy_tail();
+        self.output.bytes_mut().extend_from_slice(start);
+        self.tail = tail;
+    }
+
+    fn copy_tail(&mut self) {
+        if let Some(tail) = self.tail.take() {
+            self.output.bytes_mut().extend_from_slice(tail.unsent());
+        }
+    }
+
+    /// The most memory that closing it could free.
+    pub fn held_bytes(&self) -> usize {
+        self.counted_bytes + self.tail.as_ref().map_or(0, Tail::pinned_bytes)
     }
 
     pub fn set_protocol(&mut self, protocol: Protocol) {
@@ -219,6 +239,7 @@ impl Connection {
 
     /// Returns the requests that have not run, and the replies that have not been sent.
     pub fn detach(&mut self) -> (Vec<u8>, Vec<u8>) {
+        self.copy_tail();
         let buffers = (self.input[self.consumed..].into(), self.output.bytes()[self.sent..].into());
         let Self { counted_bytes, is_listed, .. } = *self;
         *self = Self { state: State::Relayed, counted_bytes, is_listed, ..Self::new(usize::MAX) };
@@ -228,7 +249,7 @@ impl Connection {
     /// Gives up the buffers, and leaves `error` as a last word if it cannot be taken for the reply
     /// to an earlier request.
     pub fn abort(&mut self, error: Option<&str>) {
-        let is_in_step = self.sent == self.output.bytes().len();
+        let is_in_step = self.has_sent_all();
         let Self { counted_bytes, is_listed, .. } = *self;
         *self = Self {
             state: State::Closing,
@@ -278,11 +299,18 @@ impl Connection {
 
     #[inline]
     pub fn sendable(&self) -> &[u8] {
-        &self.output.bytes()[self.sent..self.released]
+        match &self.tail {
+            Some(tail) if self.unsent_bytes() == 0 => tail.unsent(),
+            _ => &self.output.bytes()[self.sent..self.released],
+        }
     }
 
     #[inline]
     pub fn mark_sent(&mut self, len: usize) {
+        if self.unsent_bytes() == 0 {
+            self.tail = self.tail.take().and_then(|tail| tail.after_sending(len));
+            return;
+        }
         self.sent += len;
         assert!(self.sent <= self.released, "only released bytes are sent");
         let dropped = discard_front(self.output.bytes_mut(), self.sent, KEPT_BYTES);
@@ -293,7 +321,12 @@ impl Connection {
 
     #[inline]
     pub fn is_finished(&self) -> bool {
-        self.state == State::Closing && self.sent == self.output.bytes().len()
+        self.state == State::Closing && self.has_sent_all()
+    }
+
+    #[inline]
+    fn has_sent_all(&self) -> bool {
+        self.unsent_bytes() == 0 && self.tail.is_none()
     }
 }
 

@@ -10,6 +10,7 @@ mod gate;
 mod node;
 mod record;
 mod recovery;
+mod shared_reply;
 mod snapshot;
 
 pub use clock::{BootId, Reading};

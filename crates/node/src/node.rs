@@ -19,6 +19,7 @@ use crate::clock::{Clock, Reading};
 use crate::connection::{Connection, SLICE_WORK};
 use crate::cool_down::CoolDown;
 use crate::gate::Gate;
+use crate::shared_reply::SharedReplies;
 use crate::snapshot::Snapshotter;
 
 /// Once the open record is this large, no more commands run until it can be sealed.
@@ -41,6 +42,7 @@ pub struct Node {
     queue: VecDeque<ClientKey>,
     /// Connections that may have output.
     listed: VecDeque<ClientKey>,
+    shared_replies: SharedReplies,
     /// The work that commands have done since the last `handle_turn`.
     turn_work: u64,
     /// The work that the snapshot may still do in this turn.
@@ -63,6 +65,7 @@ impl Node {
             connections: Vec::new(),
             queue: VecDeque::new(),
             listed: VecDeque::new(),
+            shared_replies: SharedReplies::default(),
             turn_work: 0,
             snapshot_work: 0,
             cool_down: CoolDown::OVER,

@@ -232,7 +232,7 @@ impl Rig {
 
     /// Writes what may be written to a client, and closes it if the node says so.
     pub fn deliver(&mut self, client: ClientKey) {
-        if let Output::Send(bytes) = self.node.output(client)
+        while let Output::Send(bytes) = self.node.output(client)
             && !self.deaf.contains(&client)
         {
             self.inboxes.entry(client).or_default().extend(bytes);

@@ -169,7 +169,8 @@ async fn follow(mut sentinel: MultiplexedConnection, address: &Address) -> Resul
 }
 
 async fn join_cluster(address: &Address) -> Result<Connection, Failure> {
-    // Its own retries are only to follow redirections. By default they go on for minutes.
+    // Its own retries follow redirections, and resend after a broken link. By default they go on
+    // for minutes.
     let mut builder = ClusterClient::builder([address.info.clone()])
         .retries(3)
         .min_retry_wait(1)

@@ -142,7 +142,11 @@ impl Transport {
                 match reply {
                     Err(Failure::Silent | Failure::Late) => retries.may_have_run = true,
                     Err(Failure::Broken(_)) => (retries.may_have_run, _) = (true, strays.0.pop()),
-                    Err(Failure::NotReady(_)) => _ = strays.0.pop(),
+                    Err(Failure::NotReady(_)) => {
+                        // The `redis` crate may have sent it to a Redis Cluster more than once.
+                        retries.may_have_run |= pipe.backend == Backend::RedisCluster;
+                        strays.0.pop();
+                    }
                     Ok(_) | Err(Failure::Final(_)) => {
                         strays.0.pop();
                         queue.inspect(|queue| queue.answered.note());

@@ -86,6 +86,10 @@ impl From<redis::ParsingError> for Failure {
 impl From<RedisError> for Failure {
     fn from(error: RedisError) -> Self {
         let (kind, text) = (error.kind(), error.to_string());
+        // A full server says so in answer to whatever comes first, a login included.
+        if let Some(detail) = error.detail().filter(|it| it.starts_with("max number of clients")) {
+            return Self::NotReady(detail.into());
+        }
         if kind == ErrorKind::AuthenticationFailed {
             return Self::Final(Error::Refused("the user name or password is wrong".into()));
         }

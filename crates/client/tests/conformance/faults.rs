@@ -3,7 +3,7 @@
 use std::future::{pending, ready};
 use std::time::Duration;
 
-use leasehold_client::{Client, Error, Lost, Result, blocking, clock};
+use leasehold_client::{Client, Error, Lost, Outcome, Result, blocking, clock};
 use leasehold_testkit::{Direction, Flow};
 use tokio::time::sleep;
 
@@ -172,4 +172,13 @@ fn a_blocking_guard_is_renewed_while_its_thread_is_busy_and_released_at_exit() {
     client.get_or_fill(&client.cache(format!("{key}2"), LONG), load).unwrap();
     drop(client);
     assert!(!site.call::<bool>(&["EXISTS", &key]));
+}
+
+#[test]
+fn blocking_work_runs_once() {
+    let (site, key) = (Site::under_test(), key());
+    let client = blocking::Client::connect(&format!("redis://{}", site.address)).unwrap();
+    let run = |result| client.run_once(&client.once(&key, LONG), |_| Ok::<_, Error>(result));
+    assert_eq!(run("first"), Ok(Outcome { result: b"first".into(), ran: true }));
+    assert_eq!(run("second"), Ok(Outcome { result: b"first".into(), ran: false }));
 }

@@ -188,3 +188,13 @@ async fn urls_carry_passwords_certificates_and_socket_paths() {
         assert!(message.starts_with(expected) && !message.contains("cret"), "{message}");
     }
 }
+
+#[tokio::test]
+async fn a_full_server_is_not_taken_for_a_wrong_password() {
+    let site = Site::leasehold(|config| {
+        (config.password, config.max_clients) = (Some(Password("secret".into())), 1);
+    });
+    let _occupant = std::net::TcpStream::connect(&site.address).unwrap();
+    let error = Client::connect(&format!("redis://:secret@{}", site.address)).await.unwrap_err();
+    assert!(error.to_string().starts_with("the server is unreachable"), "{error}");
+}

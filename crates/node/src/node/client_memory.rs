@@ -30,6 +30,12 @@ impl Node {
         bytes
     }
 
+    #[inline]
+    pub(super) fn clients_hold_too_much(&mut self) -> bool {
+        self.engine.counters().client_memory + self.shared_replies.bytes()
+            > self.engine.settings().max_client_memory
+    }
+
     pub(super) fn evict(&mut self, client: ClientKey) {
         self.engine.counters().evicted_clients += 1;
         self.abort(client, Some("ERR closed for holding too much memory; see max-client-memory"));
@@ -40,7 +46,7 @@ impl Node {
         /// Closing a client that holds less would free nothing worth having.
         const NEGLIGIBLE_BYTES: usize = 256;
         let holders = self.connections.iter().enumerate().filter_map(|(key, connection)| {
-            let bytes = connection.as_ref().filter(|it| !it.is_aborted)?.counted_bytes;
+            let bytes = connection.as_ref().filter(|it| !it.is_aborted)?.held_bytes();
             let client = ClientKey(key);
             (bytes > NEGLIGIBLE_BYTES).then(|| (!self.engine.is_no_evict(client), bytes, client))
         });

@@ -105,13 +105,12 @@ impl Node {
     #[inline]
     pub(super) fn follow_up(&mut self) {
         loop {
-            while self.engine.counters().client_memory > self.engine.settings().max_client_memory
-                && self.evict_largest()
-            {}
+            while self.clients_hold_too_much() && self.evict_largest() {}
             match self.engine.poll_event() {
                 None => return,
                 Some(Event::Unblocked { client, reply }) => {
-                    if self.deliver(client, &reply) {
+                    let (start, tail) = self.shared_replies.split(&reply);
+                    if self.deliver(client, start, tail) {
                         self.enqueue(client);
                     }
                 }
@@ -121,7 +120,7 @@ impl Node {
                     }) {
                         self.evict(client);
                     }
-                    self.deliver(client, &bytes);
+                    self.deliver(client, &bytes, None);
                 }
                 Some(Event::Killed(client)) => self.abort(client, None),
                 Some(Event::Evicted(client)) => self.evict(client),

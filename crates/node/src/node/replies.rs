@@ -5,6 +5,7 @@ use leasehold_engine::ClientKey;
 use super::{Node, live};
 use crate::connection::State;
 use crate::record::Seq;
+use crate::shared_reply::Tail;
 
 /// What to do with a connection's socket.
 #[derive(Debug, PartialEq, Eq)]
@@ -93,11 +94,11 @@ impl Node {
     }
 
     /// Adds output that was made outside a client's own turn, and tells whether it is still there.
-    pub(super) fn deliver(&mut self, client: ClientKey, bytes: &[u8]) -> bool {
+    pub(super) fn deliver(&mut self, client: ClientKey, start: &[u8], tail: Option<Tail>) -> bool {
         let connection =
             self.connections[client.0].as_mut().filter(|it| it.state != State::Closing);
         let Some(connection) = connection else { return false };
-        connection.push_reply(bytes);
+        connection.push_reply(start, tail);
         self.hold_replies(client);
         self.recount(client);
         true

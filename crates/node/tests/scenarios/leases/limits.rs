@@ -1,6 +1,7 @@
 //! Leases at the memory cap, where filled cache entries are all that is evicted.
 
 use leasehold_engine::Settings;
+use leasehold_node::Output;
 use leasehold_testkit::{Rig, settings};
 
 use super::{granted, hang_up, waiting};
@@ -141,4 +142,42 @@ fn ephemeral_leases_count_against_the_memory_cap_and_not_against_their_connectio
     assert!(replies.any(|reply| reply.starts_with("-OOM")));
     rig.send(client, "QUIT");
     assert_eq!(rig.info("used_memory"), 0);
+}
+
+fn with_four_megabytes_for_clients() -> Rig {
+    Rig::new(Settings { max_client_memory: 4 << 20, ..settings() })
+}
+
+#[test]
+fn a_crowd_shares_one_copy_of_a_large_value_which_waits_for_the_log() {
+    let (mut rig, value) = (with_four_megabytes_for_clients(), "v".repeat(1 << 20));
+    rig.call("CACHE.GET page filler 9000");
+    let wait = |n| waiting(&mut rig, &format!("CACHE.GET page t{n} 9000 WAIT 9000"));
+    let crowd: Vec<_> = (0..50).map(wait).collect();
+    rig.feed(crowd[0], b"PING\r\n");
+
+    rig.disk_is_stalled = true;
+    let filler = rig.connect();
+    rig.send(filler, &format!("CACHE.FILL page filler {value} 9000"));
+    assert!(crowd.iter().all(|client| rig.node.output(*client) == Output::Nothing));
+    rig.feed(crowd[1], b"PING\r\n");
+    rig.disk_is_stalled = false;
+    rig.settle();
+
+    let expected = [format!("[\"hit\", \"{value}\"]"), "PONG".into()];
+    for (at, client) in crowd.into_iter().enumerate() {
+        assert!(rig.replies(client) == expected[..if at < 2 { 2 } else { 1 }], "waiter {at}");
+    }
+}
+
+#[test]
+fn shared_values_that_nobody_reads_count_against_client_memory() {
+    let (mut rig, value) = (with_four_megabytes_for_clients(), "v".repeat(1 << 20));
+    for page in 0..10 {
+        rig.call(&format!("CACHE.GET {page} filler 9000"));
+        let deaf = waiting(&mut rig, &format!("CACHE.GET {page} token 9000 WAIT 9000"));
+        rig.deaf.push(deaf);
+        assert_eq!(rig.call(&format!("CACHE.FILL {page} filler {value} 9000")), "1");
+    }
+    assert_eq!(rig.info("evicted_clients"), 7);
 }
