@@ -1,7 +1,8 @@
 //! Finds where something is stored from the hash of its name.
 //!
 //! A large index is split into fixed shards so that growing never rehashes much at once, and each
-//! eight-byte link carries enough of the hash to be rehashed without reading the name.
+//! eight-byte link carries enough of the hash to be rehashed without reading the name. Shards
+//! fill evenly, so each resizes at a load of its own, or they would all do so in the same turn.
 
 use ahash::RandomState;
 use hashbrown::HashTable;
@@ -54,6 +55,11 @@ impl Link {
     fn address(self) -> u64 {
         self.0 & ((1 << ADDRESS_BITS) - 1)
     }
+
+    #[inline]
+    fn spread(&self) -> u64 {
+        spread(self.tag())
+    }
 }
 
 /// hashbrown picks a bucket by the low bits and filters by the top seven, so the tag goes in both.
@@ -90,19 +96,23 @@ impl Index {
     /// Adds a name that is absent, and returns how many links had to be rehashed to make room.
     #[inline]
     pub fn insert(&mut self, hash: KeyHash, address: u64) -> usize {
-        let shard = self.shard_mut(hash);
-        let rehashed = if shard.len() == shard.capacity() { shard.len() } else { 0 };
-        shard
-            .insert_unique(spread(hash.tag()), Link::new(hash, address), |link| spread(link.tag()));
+        let (number, shard) = (self.shard(hash), self.shard_mut(hash));
+        let (room, mut rehashed) = (shard.capacity() - shard.len(), 0);
+        if room <= shard.len() * number / (8 * SHARDS) {
+            shard.reserve(room + 1, Link::spread);
+            rehashed = shard.len();
+        }
+        shard.insert_unique(spread(hash.tag()), Link::new(hash, address), Link::spread);
         rehashed
     }
 
     #[inline]
     pub fn remove(&mut self, hash: KeyHash, address: u64) {
-        let (shard, link) = (self.shard_mut(hash), Link::new(hash, address));
+        let (number, shard, link) =
+            (self.shard(hash), self.shard_mut(hash), Link::new(hash, address));
         shard.find_entry(spread(hash.tag()), |other| *other == link).expect("indexed").remove();
-        if shard.capacity() > 16.max(shard.len() * 8) {
-            shard.shrink_to(shard.len() * 2, |link| spread(link.tag()));
+        if shard.capacity() > 16.max(8 * shard.len() * (SHARDS + number) / SHARDS) {
+            shard.shrink_to(shard.len() * 2, Link::spread);
         }
     }
 
@@ -146,5 +156,19 @@ impl Index {
     fn shard_mut(&mut self, hash: KeyHash) -> &mut HashTable<Link> {
         let shard = self.shard(hash);
         &mut self.shards[shard]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn shards_do_not_grow_together() {
+        let (mut index, mut rng) = (Index::sharded(), fastrand::Rng::with_seed(1));
+        let mut add = |count| (0..count).map(|_| index.insert(KeyHash(rng.u64(..)), 0)).sum();
+        let most: Option<usize> = (0..1000).map(|_| add(2000)).max();
+        // The largest shards have about 7,000 links. In step, about ten would grow in each batch.
+        assert!(most < Some(8 * 7000), "{most:?}");
     }
 }

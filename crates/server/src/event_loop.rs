@@ -109,6 +109,9 @@ impl EventLoop {
                 break;
             }
             let timeout = self.timeout();
+            if timeout.is_zero() && self.pacing.should_give_way() {
+                std::thread::yield_now();
+            }
             if !timeout.is_zero() && self.pacing.should_spin() {
                 self.spin(&mut events)?;
             } else {

@@ -1,9 +1,11 @@
-//! Two choices that depend on how quick the disk and the clients are. Neither affects what is promised.
+//! Choices that depend on how quick the disk and the clients are. None affects what is promised.
 
 use std::time::{Duration, Instant};
 
 /// A wait shorter than this is not worth sleeping through: waking an idle core is a large part of it.
 const QUICK: Duration = Duration::from_micros(250);
+/// A sync that takes this long may be waiting for the loop's core, not for the disk.
+const OVERDUE: Duration = Duration::from_millis(1);
 /// Roughly what it takes to write to one client and read from it again.
 const TIME_PER_CLIENT: Duration = Duration::from_micros(6);
 
@@ -49,6 +51,12 @@ impl Pacing {
     /// Whether to poll without sleeping, because a commit or the next request is about to come.
     pub fn should_spin(&self) -> bool {
         self.sync.is_about_to_end() || self.clients.is_about_to_end()
+    }
+
+    /// Whether a loop that is too busy to sleep should let the log's thread run. The kernel alone
+    /// would keep that waiting for several milliseconds.
+    pub fn should_give_way(&self) -> bool {
+        self.sync.since.is_some_and(|started| started.elapsed() > OVERDUE)
     }
 
     /// How many of the clients that a commit has released to answer only once the next record is

@@ -44,3 +44,9 @@ impl Options {
         Self { segment_bytes: 8 << 20, min_log_bytes: 32 << 20, seed }
     }
 }
+
+/// Slow work calls this between its steps. On a shared core, the kernel alone would let it keep
+/// replies waiting for several milliseconds.
+fn give_way() {
+    std::thread::yield_now();
+}

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use crate::frame::{FileHeader, FrameHeader, FrameReader, HEADER_BYTES, Kind};
 use crate::layout::{self, Context, Listing, corrupt};
-use crate::{Disk, DiskFile, Format, Position, Result};
+use crate::{Disk, DiskFile, Format, Position, Result, give_way};
 
 pub(crate) const BLOCK_BYTES: u64 = 4096;
 const MAGIC: [u8; 8] = *b"LEASELOG";
@@ -122,6 +122,9 @@ pub(crate) fn ensure_spare(disk: &Arc<dyn Disk>, size: u64) -> Result {
         let file = disk.create(layout::UNFINISHED_SPARE)?;
         for offset in (0..size).step_by(ZEROS.len()) {
             file.write_at(offset, &[&ZEROS[..ZEROS.len().min((size - offset) as usize)]])?;
+            if offset.is_multiple_of(1 << 20) {
+                give_way();
+            }
         }
         file.sync()?;
         // Cached in large folios, these pages would make every later four-kilobyte write dearer.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::frame::{FileHeader, FrameHeader, FrameReader, HEADER_BYTES, Kind};
 use crate::layout::{self, Context, Listing, SNAPSHOT, UNFINISHED_SNAPSHOT, corrupt};
-use crate::{Disk, DiskFile, Format, Options, Result, mark, segment};
+use crate::{Disk, DiskFile, Format, Options, Result, give_way, mark, segment};
 
 const MAGIC: [u8; 8] = *b"LEASESNP";
 /// Syncing as the snapshot grows keeps a backlog of writes from delaying the log's own syncs.
@@ -56,6 +56,7 @@ impl Compactor {
         let chunks = self.draft.as_ref().map_or(0, |draft| draft.chunks);
         let draft = self.write_frame(Kind::Data, chunks, payload)?;
         self.draft = Some(draft);
+        give_way();
         Ok(())
     }
 
@@ -96,6 +97,7 @@ impl Compactor {
                 disk.rename(&name, &layout::spare_name(first)).context(disk, "rename", &name)?;
             } else {
                 disk.remove(&name).context(disk, "remove", &name)?;
+                give_way();
             }
         }
         Ok(())
