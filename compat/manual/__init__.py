@@ -19,6 +19,7 @@ NOT_RUN = {
     ("keygen.md", "cargo build"): "takes minutes; deploy/check-packages builds it alone",
     ("install.md", "sudo install"): "needs a host booted by systemd; see the deployment suite",
     ("install.md", "docker build"): "needs a Docker engine; see the deployment suite",
+    ("storage.md", "cargo test"): "adds to the source tree, once for each release",
     ("client.md", "use std::"): "`cargo test` has this page as a doctest",
 }
 

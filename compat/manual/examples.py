@@ -160,8 +160,8 @@ def stuck_locks(block: str, desk: Desk) -> None:
     take_hash = "redis.call('HSET', KEYS[1], 'owner', 1) redis.call('PEXPIRE', KEYS[1], ARGV[1])"
     desk.connect().call("EVAL", take_hash, "1", "report", LEASE)
     api.call("SET", "sync", "mine", "NX", "PX", LEASE)
-    for _ in range(2):
-        api.call("EVAL", "redis.call('PEXPIRE', KEYS[1], ARGV[1])", "1", "sync", LEASE)
+    for longer in ("700000", "800000"):
+        api.call("EVAL", "redis.call('PEXPIRE', KEYS[1], ARGV[1])", "1", "sync", longer)
     worker.call("SET", "sync", "theirs")
     desk.replay(block)
 
