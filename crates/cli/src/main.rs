@@ -15,8 +15,11 @@ mod units;
 
 use std::io::Write;
 use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use signal_hook::consts::SIGXFSZ;
 
 /// glibc's allocator stalls for 100 ms after a few million small blocks are freed, and keeps them.
 #[global_allocator]
@@ -68,6 +71,8 @@ fn main() -> ExitCode {
 }
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
+    // Once it is caught, a limit on file size gives a write error like a full disk's.
+    signal_hook::flag::register(SIGXFSZ, Arc::new(AtomicBool::new(false)))?;
     match command {
         Command::Serve(arguments) => serve::run(*arguments)?,
         Command::Cluster(command) => cluster::run(command)?,

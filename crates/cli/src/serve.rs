@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::Result;
 use leasehold_server::Server;
 use sd_notify::NotifyState;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use tracing_appender::non_blocking::NonBlockingBuilder;
 use tracing_subscriber::filter::{LevelFilter, Targets};
@@ -38,8 +38,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let filter =
         Targets::new().with_default(LevelFilter::INFO).with_target("openraft", LevelFilter::OFF);
     tracing_subscriber::fmt().with_writer(log).with_target(false).finish().with(filter).init();
-    // The last two are caught only to be ignored. A file size limit then gives a write error.
-    let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP, SIGXFSZ])?;
+    // The last is caught only to be ignored.
+    let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP])?;
     let mut server = Server::start(config)?;
     let url = server.take_http().map(|port| leasehold_dashboard::spawn(port, http_hosts));
     for address in server.addresses().iter().chain(&url.transpose()?) {

@@ -103,8 +103,10 @@ impl Connection {
     /// Runs requests from what was stashed and then `fresh`, and returns the work done.
     #[inline]
     pub fn serve(&mut self, turn: &mut Turn<'_>, fresh: &[u8]) -> u64 {
-        if self.tail.is_some() && self.input.len() + fresh.len() > 0 {
-            self.copy_tail();
+        if self.tail.is_some() {
+            self.stash(fresh);
+            self.state = State::Backlogged;
+            return 0;
         }
         let mut input = std::mem::take(&mut self.input);
         let work = if input.is_empty() {
@@ -207,7 +209,9 @@ impl Connection {
 
     /// Whether a backlogged connection can go on.
     pub fn has_caught_up(&self) -> bool {
-        self.state == State::Backlogged && !self.is_backlogged(self.input.len() - self.consumed)
+        self.state == State::Backlogged
+            && self.tail.is_none()
+            && !self.is_backlogged(self.input.len() - self.consumed)
     }
 
     #[inline]
@@ -228,9 +232,9 @@ impl Connection {
         }
     }
 
-    /// The most memory that closing it could free.
+    /// The memory that it is to blame for.
     pub fn held_bytes(&self) -> usize {
-        self.counted_bytes + self.tail.as_ref().map_or(0, Tail::pinned_bytes)
+        self.counted_bytes + self.tail.as_ref().map_or(0, Tail::share_of_bytes)
     }
 
     pub fn set_protocol(&mut self, protocol: Protocol) {

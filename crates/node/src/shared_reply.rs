@@ -59,9 +59,9 @@ impl Tail {
         &self.shared.bytes[self.from..]
     }
 
-    /// The memory that it keeps in use.
-    pub fn pinned_bytes(&self) -> usize {
-        self.shared.bytes.len()
+    /// Its part of the memory, which is freed only when all of them have gone.
+    pub fn share_of_bytes(&self) -> usize {
+        self.shared.bytes.len() / Rc::strong_count(&self.shared)
     }
 
     pub fn after_sending(self, len: usize) -> Option<Self> {

@@ -39,14 +39,16 @@ pub(crate) fn random<const N: usize>() -> Result<[u64; N]> {
     Ok(words)
 }
 
-/// The host's memory, or this process's cgroup limit if that is lower.
+/// The least of the host's memory, the cgroup's limit, and this process's own limits.
 pub(crate) fn memory_allowed() -> Result<u64> {
     let (mut system, pid) = (System::new()?, sysinfo::Pid::from_u32(std::process::id()));
     system.refresh_memory();
     let this_process = ProcessesToUpdate::Some(&[pid]);
     system.refresh_processes_specifics(this_process, false, ProcessRefreshKind::nothing());
     let cgroup = system.process(pid).and_then(sysinfo::Process::cgroup_limits);
-    Ok(cgroup.map_or(u64::MAX, |limits| limits.total_memory).min(system.total_memory()))
+    let own = [Resource::As, Resource::Data].map(|resource| getrlimit(resource).current);
+    let limits = own.into_iter().flatten().chain(cgroup.map(|limits| limits.total_memory));
+    Ok(limits.fold(system.total_memory(), u64::min))
 }
 
 /// Raises the descriptor limit, and returns how many of the `wanted` clients fit under it. Each

@@ -90,16 +90,25 @@ fn roots(path: &Path, setting: &str) -> Result<Arc<RootCertStore>> {
     Ok(roots.into())
 }
 
+/// Gives each marker a line to itself. rustls would skip, in silence, a section that is indented
+/// or that was joined to the last with no line end.
 fn read_pem(path: &Path, setting: &str) -> Result<Vec<u8>> {
-    // Joined files may have no line end between them, and rustls would skip the second in silence.
+    let tidy = |piece: &str| match piece.split_once(' ') {
+        Some(("BEGIN" | "END", _)) => format!("\n-----{piece}-----\n"),
+        _ => piece.split_whitespace().collect(),
+    };
     let text = crate::config::read_text(path, setting)?;
-    Ok(text.replace("----------BEGIN ", "-----\n-----BEGIN ").into_bytes())
+    let is_live = |line: &&str| !line.trim_start().starts_with('#');
+    let text: String = text.split_inclusive('\n').filter(is_live).collect();
+    Ok(text.split("-----").map(tidy).collect::<String>().into_bytes())
 }
 
 fn certificates(path: &Path, setting: &str) -> Result<Vec<CertificateDer<'static>>> {
     let found: Result<Vec<_>, _> =
         CertificateDer::pem_slice_iter(&read_pem(path, setting)?).collect();
-    let found = found.with_context(|| format!("{setting} {} is not valid PEM", path.display()))?;
+    // rustls's error quotes the file, which may hold a key too.
+    let found =
+        found.ok().with_context(|| format!("{setting} {} is not valid PEM", path.display()))?;
     ensure!(!found.is_empty(), "{setting} {} holds no PEM certificate", path.display());
     Ok(found)
 }

@@ -57,7 +57,8 @@ pub enum Command {
         #[command(flatten)]
         remote: Remote,
     },
-    /// Run three nodes on this machine until Ctrl-C, to try a failover. Their data is not kept
+    /// Run three nodes on this machine until Ctrl-C, to try a failover. They have default
+    /// settings, and their data is not kept
     #[command(after_help = "Example:\n  leasehold cluster local --port 7001")]
     Local(local::Arguments),
     #[command(hide = true)]

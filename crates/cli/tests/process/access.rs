@@ -107,6 +107,34 @@ fn every_certificate_counts_however_their_files_were_joined() {
 }
 
 #[test]
+fn an_authority_that_is_commented_out_is_not_trusted() {
+    let (dir, elsewhere) = (tempdir().unwrap(), tempdir().unwrap());
+    let (kept, dropped) = (Authority::new(dir.path()), Authority::new(elsewhere.path()));
+    let both = format!("# {}{}", dropped.0.pem(), kept.0.pem());
+    std::fs::write(dir.path().join("both.pem"), both).unwrap();
+    let server = Server::start(&mut serve(dir.path(), &format!("{TLS} --tls-client-ca both.pem")));
+    let replies = [&kept, &dropped].map(|it| kept.connect(&server, Some(it)).try_call("PING"));
+    assert_eq!(replies, [Some("PONG".into()), None]);
+}
+
+#[test]
+fn pem_reads_the_same_however_it_is_spaced_and_is_never_quoted() {
+    let dir = tempdir().unwrap();
+    let authority = Authority::new(dir.path());
+    let read = |name| std::fs::read_to_string(dir.path().join(name)).unwrap();
+    let both = read("key.pem") + &read("cert.pem");
+    let arguments = TLS.replace("key.pem", "both.pem").replace("cert.pem", "both.pem");
+    for line_end in [" \t\n", "\n    ", " "] {
+        std::fs::write(dir.path().join("both.pem"), both.replace('\n', line_end)).unwrap();
+        let server = Server::start(&mut serve(dir.path(), &arguments));
+        assert_eq!(authority.connect(&server, None).call("PING"), "PONG", "{line_end:?}");
+    }
+    std::fs::write(dir.path().join("cert.pem"), &both[..100]).unwrap();
+    let message = refusal(&mut serve(dir.path(), TLS));
+    assert!(message.trim_end().ends_with("cert.pem is not valid PEM"), "{message}");
+}
+
+#[test]
 fn a_handshake_that_never_comes_is_cut_off() {
     let dir = tempdir().unwrap();
     let authority = Authority::new(dir.path());

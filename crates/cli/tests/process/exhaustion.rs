@@ -1,4 +1,4 @@
-//! Running out of disk, and of descriptors.
+//! Running out of disk, descriptors and memory.
 
 use std::net::TcpStream;
 use std::path::Path;
@@ -79,4 +79,30 @@ fn too_few_descriptors_are_refused_at_the_start() {
         let message = refusal(&mut limited);
         assert!(message.contains(&format!("only {limit} files may be open")), "{message}");
     }
+}
+
+#[test]
+fn the_default_cap_on_memory_fits_under_a_limit_on_the_process() {
+    let dir = tempdir().unwrap();
+    let server = Server::start(&mut serve_after(dir.path(), "ulimit -d 400000", "--memory"));
+    let mut client = server.connect();
+    let mut replies = (0..100).map(|key| client.call(&format!("SETRANGE {key} 8000000 x")));
+    assert!(replies.any(|reply| reply.starts_with("-OOM")));
+}
+
+#[test]
+fn a_backup_or_a_restore_that_fills_the_disk_says_so() {
+    let dir = tempdir().unwrap();
+    let server = Server::start(&mut serve(dir.path(), "--port 0 --memory"));
+    server.connect().call("SETRANGE big 100000 x");
+    let limited = |blocks: &str, arguments: &str| {
+        let mut command = Command::new("bash");
+        command.current_dir(dir.path()).env("LEASEHOLD_URL", format!("redis://{}", server.address));
+        command.args(["-c", &format!("ulimit -f {blocks}; exec \"$0\" {arguments}"), BINARY]);
+        command
+    };
+    assert!(refusal(&mut limited("10", "backup file")).contains("File too large"));
+    assert_eq!(dir.path().read_dir().unwrap().count(), 0);
+    assert!(limited("unlimited", "backup file").output().unwrap().status.success());
+    assert!(refusal(&mut limited("10", "restore file")).contains("File too large"));
 }

@@ -61,7 +61,10 @@ impl Address {
         let certificates = take_certificates(&mut query)?;
         if let Some(certificates) = certificates.clone() {
             let client = redis::Client::build_with_tls(info, certificates);
-            info = client.map_err(|error| error.to_string())?.get_connection_info().clone();
+            // Its error quotes the file, which may hold a key.
+            let client =
+                client.map_err(|_| "cacert, cert and key need rediss:// and valid PEM files")?;
+            info = client.get_connection_info().clone();
         }
         let sentinel = query.remove("master").map(|name| (name, take_sentinel_login(&mut query)));
         // The redis crate reads these for a socket, and passes over them otherwise.
@@ -93,10 +96,11 @@ impl Address {
 fn take_certificates(query: &mut Query) -> Result<Option<TlsCertificates>, String> {
     let mut read = |option: &str| {
         let Some(path) = query.remove(option) else { return Ok(None) };
-        // A byte order mark would hide the PEM section behind it.
-        std::fs::read_to_string(&path)
-            .map(|text| Some(text.replace('\u{feff}', "").into_bytes()))
-            .map_err(|why| format!("cannot read {option} {path:?}: {why}"))
+        let text = std::fs::read_to_string(&path)
+            .map_err(|why| format!("cannot read {option} {path:?}: {why}"))?;
+        // A byte order mark or an indent would hide the PEM section behind it.
+        let lines = text.lines().map(|line| line.trim_start_matches('\u{feff}').trim());
+        Ok::<_, String>(Some(lines.collect::<Vec<_>>().join("\n").into_bytes()))
     };
     let client_tls = match (read("cert")?, read("key")?) {
         (Some(client_cert), Some(client_key)) => Some(ClientTlsConfig { client_cert, client_key }),

@@ -156,8 +156,8 @@ async fn urls_carry_passwords_certificates_and_socket_paths() {
     let identity = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
     for (path, pem) in [(&cert, identity.cert.pem()), (&key, identity.signing_key.serialize_pem())]
     {
-        // As Windows saves it.
-        std::fs::write(path, format!("\u{feff}{}", pem.replace('\n', "\r\n"))).unwrap();
+        // As Windows saves it, and indented.
+        std::fs::write(path, format!("\u{feff}{}", pem.replace('\n', " \r\n  "))).unwrap();
     }
     let site = Site::leasehold(|config| {
         config.password = Some(Password("se,cret".into()));
@@ -165,6 +165,9 @@ async fn urls_carry_passwords_certificates_and_socket_paths() {
         let client_ca = Some(cert.clone());
         config.tls = Some(TlsFiles { cert: cert.clone(), key: key.clone(), client_ca });
     });
+    let flattened = dir.path().join("flattened");
+    std::fs::write(&flattened, identity.signing_key.serialize_pem().replace('\n', " ")).unwrap();
+    let flattened = format!("rediss://{}?cacert={}", site.address, flattened.display());
     let [cert, key, socket] = [&cert, &key, &socket].map(|path| path.display());
     let tls = format!("rediss://:se%2Ccret@{}/2?cacert={cert}&cert={cert}&key={key}", site.address);
     let _held = Client::connect(&tls).await.unwrap().lock("key").try_acquire().await.unwrap();
@@ -182,6 +185,7 @@ async fn urls_carry_passwords_certificates_and_socket_paths() {
         (format!("redis://{}?db=2", site.address), "bad server URL: db, user and pass are"),
         (format!("redis://{}?user=me", site.address), "bad server URL: db, user and pass are"),
         (format!("rediss://{}?pass=cret", site.address), "bad server URL: db, user and pass are"),
+        (flattened, "bad server URL: cacert, cert and key need"),
         (" ".into(), "the server URL is empty"),
     ] {
         let message = Client::connect(&url).await.unwrap_err().to_string();

@@ -54,6 +54,7 @@ impl Users {
             let user = User::new(name).with_rules(&rules).map_err(|RuleError { at, reason }| {
                 // A password that has lost its `>` looks like any other bad rule.
                 match &words[at + 2] {
+                    &"#" => fault("a comment needs a line of its own"),
                     rule if rule.starts_with(['+', '-'])
                         && !rules[..at].last().is_some_and(|it| it.starts_with(b">")) =>
                     {

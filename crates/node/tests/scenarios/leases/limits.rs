@@ -154,19 +154,24 @@ fn a_crowd_shares_one_copy_of_a_large_value_which_waits_for_the_log() {
     rig.call("CACHE.GET page filler 9000");
     let wait = |n| waiting(&mut rig, &format!("CACHE.GET page t{n} 9000 WAIT 9000"));
     let crowd: Vec<_> = (0..50).map(wait).collect();
-    rig.feed(crowd[0], b"PING\r\n");
+    crowd[..20].iter().for_each(|client| rig.feed(*client, b"PING\r\n"));
 
     rig.disk_is_stalled = true;
     let filler = rig.connect();
     rig.send(filler, &format!("CACHE.FILL page filler {value} 9000"));
     assert!(crowd.iter().all(|client| rig.node.output(*client) == Output::Nothing));
-    rig.feed(crowd[1], b"PING\r\n");
+    crowd[20..40].iter().for_each(|client| rig.feed(*client, b"PING\r\n"));
+    // These take copies, and some are closed for it.
+    for _ in 0..10 {
+        let latecomer = rig.connect();
+        rig.send(latecomer, "CACHE.GET page late 9000");
+    }
     rig.disk_is_stalled = false;
     rig.settle();
 
     let expected = [format!("[\"hit\", \"{value}\"]"), "PONG".into()];
     for (at, client) in crowd.into_iter().enumerate() {
-        assert!(rig.replies(client) == expected[..if at < 2 { 2 } else { 1 }], "waiter {at}");
+        assert!(rig.replies(client) == expected[..if at < 40 { 2 } else { 1 }], "waiter {at}");
     }
 }
 
