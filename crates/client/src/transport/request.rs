@@ -24,6 +24,10 @@ impl Request {
     /// The `nth` command that some servers take in place of this request, at a fraction of the cost.
     pub(super) fn shortcut(&self, nth: usize) -> Option<Self> {
         let Self::Unlock { key, token, .. } = self else { return None };
+        // A server that lacks it quotes the start of it, and the `redis` crate needs that in UTF-8.
+        if !(key.is_ascii() && token.is_ascii()) {
+            return None;
+        }
         let (name, condition) = *[("DELEX", Some("IFEQ")), ("DELIFEQ", None)].get(nth)?;
         let mut command = Cmd::with_capacity(4, 16 + key.len() + token.len());
         command.arg(name).arg(key).arg(condition).arg(token);

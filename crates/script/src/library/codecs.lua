@@ -79,6 +79,9 @@ local function each_item(format, position, visit)
       order = option
     elseif option == "!" then
       most_alignment = size or 8
+      if math.frexp(most_alignment) ~= 0.5 then
+        error("alignment " .. digits .. " is not a power of 2", 0)
+      end
     elseif SIZES[option] == nil or (size and not option:find("[iIc]")) then
       error("invalid format option '" .. option .. "'", 0)
     else
