@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from bench import cluster, families, handover, inputs, library, queues, redisson, stalls
+from bench import cluster, families, handover, inputs, library, operating, queues, redisson, stalls
 from bench.loads import SERVERS, SHAPES, load, processor_rate
 from bench.trial import LOAD_CORE, PINNED, Row, Table, Trial
 from compat import servers
@@ -122,6 +122,7 @@ TABLES = (
     handover.TABLE,
     queues.TABLE,
     *library.TABLES,
+    operating.TABLE,
     *cluster.TABLES,
 )
 
