@@ -71,6 +71,10 @@ fn native(name: &str, key: &[u8], terms: &Terms, rest: impl ToRedisArgs) -> Cmd 
     call
 }
 
+fn settle_by_script(terms: &Terms, ttl: Option<u64>) -> Request {
+    script!("settle.lua", "when_full", "release_first", "numbers", "layouts").call(None, terms, ttl)
+}
+
 fn waiting(wait: Duration) -> Option<(&'static str, u64)> {
     (!wait.is_zero()).then(|| ("WAIT", millis(wait)))
 }
@@ -128,18 +132,10 @@ impl Backend {
                 keys.iter().for_each(|key| _ = batch.add_command(native(name, key, terms, ttl)));
                 Request::Batch(batch)
             }
-            (_, keys) => {
-                let script =
-                    script!("settle.lua", "when_full", "release_first", "numbers", "layouts");
-                let script = script.call(None, terms, ttl);
-                match keys {
-                    [key] if terms.is_plain && ttl.is_none() => {
-                        let (key, token) = (key.clone(), terms.token.clone());
-                        Request::Unlock { key, token, script: Box::new(script) }
-                    }
-                    _ => script,
-                }
+            (_, [_]) if terms.is_plain && ttl.is_none() => {
+                Request::Unlock(terms.clone(), |terms| settle_by_script(terms, None))
             }
+            _ => settle_by_script(terms, ttl),
         }
     }
 

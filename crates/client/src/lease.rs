@@ -15,6 +15,7 @@ const MIN_TTL: Duration = Duration::from_millis(10);
 /// Timers stand still while the host is suspended, so the clock is read at least this often.
 const CLOCK_CHECK: Duration = Duration::from_millis(500);
 
+#[derive(Clone)]
 pub(crate) struct Terms {
     pub keys: Arc<[Vec<u8>]>,
     pub token: String,

@@ -4,6 +4,7 @@ use redis::aio::ConnectionLike;
 use redis::{Arg, Cmd, ErrorKind, Pipeline, RedisError, RedisResult, Value};
 
 use crate::Error;
+use crate::lease::Terms;
 
 /// Every request may be sent again after a lost reply.
 pub(crate) enum Request {
@@ -12,18 +13,15 @@ pub(crate) enum Request {
     Batch(Pipeline),
     /// An `EVALSHA`, and the source for a server that does not have it yet.
     Script(Cmd, &'static str),
-    /// Deletes a string if it holds the token. Newer servers can do that without the script.
-    Unlock {
-        key: Vec<u8>,
-        token: String,
-        script: Box<Request>,
-    },
+    /// Deletes one string if it holds the token. The function makes the script for older servers.
+    Unlock(Terms, fn(&Terms) -> Request),
 }
 
 impl Request {
     /// The `nth` command that some servers take in place of this request, at a fraction of the cost.
     pub(super) fn shortcut(&self, nth: usize) -> Option<Self> {
-        let Self::Unlock { key, token, .. } = self else { return None };
+        let Self::Unlock(Terms { keys, token, .. }, _) = self else { return None };
+        let key = &keys[0];
         // A server that lacks it quotes the start of it, and the `redis` crate needs that in UTF-8.
         if !(key.is_ascii() && token.is_ascii()) {
             return None;
@@ -38,7 +36,7 @@ impl Request {
         match self {
             Self::Command(command) => command.query_async(to).await,
             Self::Batch(commands) => commands.query_async(to).await,
-            Self::Unlock { script, .. } => Box::pin(script.exchange(to)).await,
+            Self::Unlock(terms, script) => Box::pin(script(terms).exchange(to)).await,
             Self::Script(by_hash, source) => match by_hash.query_async(to).await {
                 Err(error) if error.code() == Some("NOSCRIPT") => {
                     let mut in_full = redis::cmd("EVAL");
