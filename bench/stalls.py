@@ -42,7 +42,7 @@ def longest_ping_micros(server: Server, is_over: Callable[[Connection], bool]) -
 @contextmanager
 def loading(server: Server, *options: str) -> Iterator[subprocess.Popen[bytes]]:
     # The load shares the probe's core, and must give way to it at once.
-    command = ["chrt", "--idle", "0", *load_command(server, *options, *SHAPES["piped"])]
+    command = ["chrt", "--idle", "0", *load_command(server, *options)]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
         try:
             yield process
@@ -67,7 +67,7 @@ def while_snapshotted(server: Server) -> float:
     """Both servers begin one by themselves once the log has grown, so locks come and go."""
     with closing(Connection(server.port)) as connection:
         wanted = sum(snapshots_finished(server, connection)) + 1
-    with loading(server, "cycle", "--duration", "10m") as load:
+    with loading(server, "cycle", "--duration", "10m", *SHAPES["piped"]) as load:
 
         def is_over(probe: Connection) -> bool:
             return snapshots_finished(server, probe)[0] >= wanted or load.poll() is not None
@@ -92,19 +92,27 @@ def while_lapsing(server: Server, seconds_to_add: float) -> float:
     return longest_ping_micros(server, is_over)
 
 
+def while_empty(server: Server) -> float:
+    """A PING still waits behind a sync, so this shows the pauses of the disk and of the host."""
+    with loading(server, "cycle", "--duration", "15s", *SHAPES["1 connection"]) as load:
+        return longest_ping_micros(server, lambda _: load.poll() is not None)
+
+
 def measure(name: str, _: float) -> list[float]:
     with servers.running(name, durable=True, prefix=PINNED) as server:
         started = time.monotonic()
-        with loading(server, "acquire", "-n", str(KEYS)) as load:
+        with loading(server, "acquire", "-n", str(KEYS), *SHAPES["piped"]) as load:
             added = longest_ping_micros(server, lambda _: load.poll() is not None)
         seconds_to_add = time.monotonic() - started
         snapshotted = while_snapshotted(server)
     with servers.running(name, durable=True, prefix=PINNED) as server:
-        return [added, snapshotted, while_lapsing(server, seconds_to_add)]
+        lapsing = while_lapsing(server, seconds_to_add)
+    with servers.running(name, durable=True, prefix=PINNED) as server:
+        return [added, snapshotted, lapsing, while_empty(server)]
 
 
 ROWS = [
     Row(f"stall, while 10M keys {what} (µs)", 10_000, lower_is_better=True, is_ceiling=True)
     for what in ("are added", "are snapshotted", "lapse together")
-]
+] + [Row("stall, for reference, with no keys held and one client (µs)", None, lower_is_better=True)]
 TABLE = Table({"leasehold": "Leasehold", "redis": "Redis 8.8"}, "To Redis", [Trial(ROWS, measure)])

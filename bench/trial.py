@@ -43,7 +43,7 @@ class Trial:
     measure: Callable[[str, float], Sequence[float]]
 
     @staticmethod
-    def of(row: Row, measure: Callable[[str, float], float]) -> "Trial":
+    def of(row: Row, measure: Callable[[str, float], float]) -> Trial:
         return Trial([row], lambda side, seconds: [measure(side, seconds)])
 
 
@@ -54,7 +54,7 @@ class Table:
     ratio_heading: str
     trials: Sequence[Trial]
 
-    def matching(self, words: Sequence[str]) -> "Table":
+    def matching(self, words: Sequence[str]) -> Table:
         def matches(trial: Trial) -> bool:
             return any(word in row.title for row in trial.rows for word in words)
 

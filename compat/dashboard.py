@@ -3,8 +3,6 @@
 `check` runs the scenarios in the tools' virtual environment, which has those libraries.
 """
 
-from __future__ import annotations
-
 import json
 import re
 import shutil

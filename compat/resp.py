@@ -1,7 +1,5 @@
 """A RESP client that keeps every reply's wire type, so that two servers can be compared."""
 
-from __future__ import annotations
-
 import socket
 from collections.abc import Sequence
 from typing import NamedTuple

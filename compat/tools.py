@@ -41,13 +41,13 @@ def python() -> Path:
 
 
 def go() -> str:
-    return shutil.which("go") or str(conda("go", "1.26") / "go")
+    return shutil.which("go") or str(conda("go", "1.27") / "go")
 
 
 def maven_classpath(project: Path) -> str:
     """Fetches the dependencies in a project's pom.xml, and returns the paths of their jars."""
     if not (shutil.which("mvn") and shutil.which("javac")):
-        debian("maven", "default-jdk-headless")
+        raise SystemExit(f"{project} needs Java 25 and Maven 3.10, or later")
     listing = TOOLS / "classpath"
     goal = ["dependency:build-classpath", f"-Dmdep.outputFile={listing}"]
     done = subprocess.run(
@@ -61,7 +61,7 @@ def maven_classpath(project: Path) -> str:
 def node_modules(project: Path) -> None:
     """Installs exactly what a project's package-lock.json lists."""
     if not shutil.which("npm"):
-        raise SystemExit(f"{project} needs Node.js 20 or later, with npm")
+        raise SystemExit(f"{project} needs Node.js 26 or later, with npm")
     options = ["--ignore-scripts", "--no-audit", "--no-fund", "--loglevel=error"]
     subprocess.run(["npm", "ci", *options], check=True, cwd=project, stdout=subprocess.DEVNULL)
 

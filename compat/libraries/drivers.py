@@ -24,7 +24,7 @@ def build_java() -> list[str]:
     jars, classes = tools.maven_classpath(SOURCES / "java"), BUILD / "java"
     shutil.rmtree(classes, ignore_errors=True)
     # The two exceptions concern the libraries' jars, not this code.
-    strict = ["-Xlint:all,-classfile,-path", "-Werror"]
+    strict = ["--release", "25", "-Xlint:all,-classfile,-path", "-Werror"]
     sources = sorted((SOURCES / "java").glob("*.java"))
     subprocess.run(["javac", *strict, "-cp", jars, "-d", classes, *sources], check=True)
     # The optimising compiler would only take processor time from so short a run.

@@ -28,7 +28,7 @@ def attempt(work: Callable[[Desk], None]) -> str | None:
     try:
         with clean_desk() as desk:
             work(desk)
-    except (Mismatch, OSError, RuntimeError, subprocess.SubprocessError):
+    except Mismatch, OSError, RuntimeError, subprocess.SubprocessError:
         return traceback.format_exc()
     return None
 

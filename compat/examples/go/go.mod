@@ -1,6 +1,6 @@
 module leasehold/examples
 
-go 1.26.0
+go 1.27.0
 
 require github.com/redis/go-redis/v9 v9.24.1
 

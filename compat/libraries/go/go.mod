@@ -1,6 +1,6 @@
 module leasehold/libraries
 
-go 1.26.0
+go 1.27.0
 
 require (
 	github.com/bsm/redislock v0.10.0

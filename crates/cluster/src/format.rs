@@ -15,7 +15,7 @@ use crate::types::{
 use crate::{Moment, NodeId, Record};
 
 pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
-    postcard::to_stdvec(value).expect("every type here can be encoded")
+    postcard::to_vec(value).expect("every type here can be encoded")
 }
 
 /// Takes a value from the front of `bytes`.

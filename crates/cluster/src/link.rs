@@ -39,7 +39,8 @@ pub(crate) async fn send(
     payloads: &[Bytes],
     patience: Duration,
 ) -> io::Result<()> {
-    let mut front = postcard::to_extend(message, vec![0; 4]).map_err(invalid)?;
+    let mut front = vec![0; 4];
+    postcard::to_extend(message, &mut front).map_err(invalid)?;
     let len = front.len() - 4 + payloads.iter().map(Bytes::len).sum::<usize>();
     front[..4].copy_from_slice(&u32::try_from(len).map_err(invalid)?.to_le_bytes());
     let (small, large) =

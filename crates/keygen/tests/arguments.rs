@@ -7,7 +7,8 @@ use leasehold_keygen::{Arguments, run};
 fn output_of(words: &[&str]) -> Result<String> {
     let dir = tempfile::tempdir()?;
     let path = dir.path().join("out");
-    run(Arguments::try_parse_from([&["keygen", "-o", path.to_str().unwrap()], words].concat())?)?;
+    let line = [&["keygen", "-o", path.to_str().unwrap()], words].concat();
+    assert_eq!(run(Arguments::try_parse_from(line)?)?, std::process::ExitCode::SUCCESS);
     Ok(std::fs::read_to_string(path)?)
 }
 

@@ -26,7 +26,7 @@ const CACHED: u8 = 4;
 
 impl<'a> Annex<'a> {
     #[inline]
-    pub fn encode(self) -> smallvec::SmallVec<[u8; 72]> {
+    pub fn encode(self) -> smallvec::SmallVec<u8, 72> {
         let (tag, time, rest): (_, _, [&[u8]; 2]) = match self {
             Self::None => return Default::default(),
             Self::Lease { since, label } => (LEASE, since, [label, b""]),
@@ -36,8 +36,8 @@ impl<'a> Annex<'a> {
         };
         let mut head = [tag; 9];
         head[1..].copy_from_slice(&time.0.to_le_bytes());
-        let mut bytes = smallvec::SmallVec::from_slice(&head);
-        rest.iter().filter(|part| !part.is_empty()).for_each(|part| bytes.extend_from_slice(part));
+        let mut bytes = smallvec::SmallVec::from(&head[..]);
+        rest.iter().filter(|part| !part.is_empty()).for_each(|part| bytes.extend(*part));
         bytes
     }
 

@@ -60,7 +60,7 @@ impl From<u64> for Place {
 /// Most keys and a collection's head lie in the entry itself: each pointer is a cache miss.
 #[derive(Debug)]
 struct Boxed {
-    key: smallvec::SmallVec<[u8; 32]>,
+    key: smallvec::SmallVec<u8, 32>,
     value: Owned,
     annex: Box<[u8]>,
     /// When a cache entry was last looked up. It is not logged.
@@ -353,7 +353,7 @@ impl Store {
     fn push_boxed(&mut self, class: u8, key: &[u8], value: Owned, terms: Text<'_>) -> Place {
         let (place, page) = self.grow(class);
         page.boxed.push(Boxed {
-            key: smallvec::SmallVec::from_slice(key),
+            key: key.into(),
             value,
             annex: terms.annex.into(),
             used_at: ServerTime(0),

@@ -80,7 +80,7 @@ fn with_command<T>(
     const NONE: &str = "ERR Please specify at least one argument for this redis lib call";
     const WRONG_TYPE: &str = "ERR Lua redis lib command arguments must be strings or integers";
     let places = (1..=stack.top().0).map(At);
-    let mut args = SmallVec::<[&[u8]; 8]>::new();
+    let mut args = SmallVec::<&[u8], 8>::new();
     args.extend(places.clone().map_while(|at| stack.string(at)));
     match args.len() as u32 {
         all if all == stack.top().0 => {
@@ -96,8 +96,8 @@ fn with_command<T>(
                 Value::Number(number) => Ok(Cow::Owned(spell(number))),
                 _ => Err(Error::fixed(WRONG_TYPE)),
             });
-            let spelled = spelled.collect::<Result<SmallVec<[_; 8]>, _>>()?;
-            run(&spelled.iter().map(|arg| &**arg).collect::<SmallVec<[_; 8]>>())
+            let spelled = spelled.collect::<Result<SmallVec<_, 8>, _>>()?;
+            run(&spelled.iter().map(|arg| &**arg).collect::<SmallVec<_, 8>>())
         }
     }
 }

@@ -199,7 +199,7 @@ impl Source {
         let mut words = Vec::new();
         flatten(reply, &mut words)?;
         if key.kind == Kind::SortedSet {
-            words.chunks_exact_mut(2).for_each(<[_]>::reverse);
+            words.as_chunks_mut::<2>().0.iter_mut().for_each(|pair| pair.reverse());
         }
         let fits = words.iter().all(|word| word.len() as u64 <= self.max_value);
         Ok(if fits { Ok(words) } else { Err(Skip::TooLarge) })

@@ -47,7 +47,7 @@ fn write_event(out: &mut Writer, event: &KeyChange, authors: &Authors, now: Now)
     let &KeyChange { what, fence, deadline, .. } = event;
     // A lapse is recorded when it is noticed, which can be a little after it happened.
     let at = if matches!(what, What::Lapsed | What::Dropped) { deadline } else { event.at };
-    let by_client = Some(event).filter(|_| !what.is_servers_own());
+    let by_client = (!what.is_servers_own()).then_some(event);
     out.map(9);
     write_time(out, "time", Some(at), now);
     write_text(out, "event", Some(what.name()));
