@@ -228,11 +228,11 @@ impl EventLoop {
         while let Backend::Disk(storage) = &self.backend
             && let Some(event) = storage.poll_event()?
         {
+            self.node.handle_log(event);
             if matches!(event, LogEvent::Committed(_)) {
-                self.pacing.note_committed();
+                self.pacing.note_committed(self.node.pending_outputs());
                 committed = true;
             }
-            self.node.handle_log(event);
         }
         Ok(committed)
     }
@@ -247,7 +247,7 @@ impl EventLoop {
             if matches!(request, LogRequest::Append { .. }) {
                 self.pacing.note_submitted();
             }
-            storage.submit(request);
+            storage.submit(request, self.unread.is_empty() && self.pacing.should_sync_in_place());
         }
     }
 

@@ -6,6 +6,8 @@ use std::time::{Duration, Instant};
 const QUICK: Duration = Duration::from_micros(250);
 /// A sync that takes this long may be waiting for the loop's core, not for the disk.
 const OVERDUE: Duration = Duration::from_millis(1);
+/// So few clients give the loop too little to do during a sync to pay for a thread switch.
+const FEW_CLIENTS: usize = 4;
 /// Roughly what it takes to write to one client and read from it again.
 const TIME_PER_CLIENT: Duration = Duration::from_micros(6);
 
@@ -35,6 +37,8 @@ pub(crate) struct Pacing {
     sync: Wait,
     /// From a commit to the next record.
     clients: Wait,
+    /// How many clients the latest commit released.
+    released: usize,
 }
 
 impl Pacing {
@@ -43,7 +47,8 @@ impl Pacing {
         self.sync.since = Some(Instant::now());
     }
 
-    pub fn note_committed(&mut self) {
+    pub fn note_committed(&mut self, released: usize) {
+        self.released = released;
         self.sync.end();
         self.clients.since = Some(Instant::now());
     }
@@ -51,6 +56,11 @@ impl Pacing {
     /// Whether to poll without sleeping, because a commit or the next request is about to come.
     pub fn should_spin(&self) -> bool {
         self.sync.is_about_to_end() || self.clients.is_about_to_end()
+    }
+
+    /// Whether a loop with no input left should do the next sync itself.
+    pub fn should_sync_in_place(&self) -> bool {
+        self.released <= FEW_CLIENTS && self.sync.typical < QUICK
     }
 
     /// Whether a loop that is too busy to sleep should let the log's thread run. The kernel alone

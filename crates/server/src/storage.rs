@@ -3,9 +3,9 @@
 //! The functions here take any `Disk` and start no thread, so the power-cut tests run the same
 //! code as the server's two storage threads.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -81,6 +81,7 @@ pub fn do_chore(compactor: &mut Compactor, chore: Chore) -> Result<Option<LogEve
 
 /// How far the mark may lag behind the log.
 const MARK_INTERVAL: Duration = Duration::from_millis(100);
+const SMALL_RECORD_BYTES: usize = 16 << 10;
 
 /// What the two threads share.
 struct Reporter {
@@ -97,18 +98,25 @@ impl Reporter {
     }
 }
 
-fn write_log(
-    mut log: Log,
-    inbox: &Receiver<Append>,
-    chores: &Sender<Chore>,
-    reporter: &Reporter,
-) -> Result {
-    for request in inbox {
-        let chore = append(&mut log, &request, |event| reporter.report(Ok(event)))?;
-        reporter.committed.store(request.0.seq.0, Ordering::Relaxed);
-        _ = chore.map(|chore| chores.send(chore));
+/// The log, for its thread or the loop to write. One record is in flight at a time, so they do not
+/// contend. After a failure that record never commits, so no other is written.
+struct Scribe {
+    log: Mutex<Log>,
+    chores: Sender<Chore>,
+    reporter: Arc<Reporter>,
+}
+
+impl Scribe {
+    fn write(&self, request: &Append) {
+        let mut log = self.log.lock().expect("a panic aborts");
+        match append(&mut log, request, |event| self.reporter.report(Ok(event))) {
+            Ok(chore) => {
+                self.reporter.committed.store(request.0.seq.0, Ordering::Relaxed);
+                _ = chore.map(|chore| self.chores.send(chore));
+            }
+            Err(error) => self.reporter.report(Err(error)),
+        }
     }
-    Ok(())
 }
 
 /// Ends once the loop and the log's thread have both let go of its inbox, with a last mark.
@@ -132,10 +140,10 @@ fn do_chores(mut compactor: Compactor, inbox: &Receiver<Chore>, reporter: &Repor
     }
 }
 
-/// The log's thread and the compactor's. Each stops at its first error, which it reports.
+/// The log's thread and the compactor's. Each reports its first error, and then writes no more.
 pub(crate) struct Threads {
     /// `None` once they have been told to finish.
-    inboxes: Option<(Sender<Append>, Sender<Chore>)>,
+    writers: Option<(Sender<Append>, Arc<Scribe>)>,
     events: Receiver<Result<LogEvent>>,
     handles: Vec<JoinHandle<()>>,
 }
@@ -146,32 +154,30 @@ impl Threads {
         let ((records, record_inbox), (chores, chore_inbox)) = (mpsc::channel(), mpsc::channel());
         let (outbox, events) = mpsc::channel();
         let reporter = Arc::new(Reporter { events: outbox, waker, committed: AtomicU64::new(0) });
-        let spawn = |name: &str, work: Box<dyn FnOnce(&Reporter) -> Result + Send>| {
-            let reporter = Arc::clone(&reporter);
-            let run = move || work(&reporter).unwrap_or_else(|error| reporter.report(Err(error)));
-            std::thread::Builder::new().name(name.into()).spawn(run)
-        };
         _ = chores.send(Chore::PrepareSpare);
-        let follow_up = chores.clone();
-        let handles = vec![
-            spawn(
-                "log",
-                Box::new(move |reporter| write_log(log, &record_inbox, &follow_up, reporter)),
-            )?,
-            spawn(
-                "compactor",
-                Box::new(move |reporter| do_chores(compactor, &chore_inbox, reporter)),
-            )?,
-        ];
-        Ok(Self { inboxes: Some((records, chores)), events, handles })
+        let scribe = Arc::new(Scribe { log: log.into(), chores, reporter: Arc::clone(&reporter) });
+        let writers = Some((records, Arc::clone(&scribe)));
+
+        let write_log = move || record_inbox.iter().for_each(|request| scribe.write(&request));
+        let compact = move || {
+            let outcome = do_chores(compactor, &chore_inbox, &reporter);
+            outcome.unwrap_or_else(|error| reporter.report(Err(error)));
+        };
+        let named = |name: &str| std::thread::Builder::new().name(name.into());
+        let handles = vec![named("log").spawn(write_log)?, named("compactor").spawn(compact)?];
+        Ok(Self { writers, events, handles })
     }
 
-    pub fn submit(&self, request: LogRequest) {
-        let Some((records, chores)) = &self.inboxes else { return };
+    /// If the caller `can_wait`, it writes a small record itself, which saves two thread switches.
+    /// Either way the outcome comes from `poll_event`.
+    pub fn submit(&self, request: LogRequest, can_wait: bool) {
+        let Some((records, scribe)) = &self.writers else { return };
+        let is_small = |record: &Record| record.parts()[1].len() <= SMALL_RECORD_BYTES;
         // A thread that has stopped has reported why, and `poll_event` will return that.
         match route(request) {
+            Ok(append) if can_wait && is_small(&append.0) => scribe.write(&append),
             Ok(append) => _ = records.send(append),
-            Err(chore) => _ = chores.send(chore),
+            Err(chore) => _ = scribe.chores.send(chore),
         }
     }
 
@@ -183,7 +189,7 @@ impl Threads {
 impl Drop for Threads {
     /// Waits for the threads, so that the directory is unlocked when the server has stopped.
     fn drop(&mut self) {
-        self.inboxes = None;
+        self.writers = None;
         self.handles.drain(..).for_each(|handle| _ = handle.join());
     }
 }
