@@ -20,14 +20,7 @@ CYCLES_IN_FLIGHT = 32
 
 @functools.cache
 def driver() -> list[str]:
-    """Compiles java/Main.java, and returns the command that runs it."""
-    jars = tools.maven_classpath(tools.ROOT / "compat/libraries/java")
-    source, classes = tools.ROOT / "bench/java/Main.java", tools.TOOLS / "bench"
-    strict = ["--release", "25", "-Xlint:all,-classfile,-path", "-Werror"]
-    subprocess.run(["javac", *strict, "-cp", jars, "-d", classes, source], check=True)
-    # The optimising compiler would take the contenders' core from them.
-    options = ["-XX:TieredStopAtLevel=1", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
-    return ["java", *options, "-cp", f"{classes}:{jars}", "Main"]
+    return tools.java(tools.ROOT / "bench/java", tools.TOOLS / "bench/java")
 
 
 @functools.cache

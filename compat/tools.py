@@ -58,6 +58,19 @@ def maven_classpath(project: Path) -> str:
     return listing.read_text()
 
 
+def java(sources: Path, classes: Path) -> list[str]:
+    """Compiles a directory against the lock libraries, and returns the command that runs `Main`."""
+    jars = maven_classpath(ROOT / "compat/libraries/java")
+    shutil.rmtree(classes, ignore_errors=True)
+    # The two exceptions concern the libraries' jars, not this code.
+    strict = ["--release", "25", "-Xlint:all,-classfile,-path", "-Werror"]
+    files = sorted(sources.glob("*.java"))
+    subprocess.run(["javac", *strict, "-cp", jars, "-d", classes, *files], check=True)
+    # The optimising compiler would only take processor time from so short a run.
+    options = ["-XX:TieredStopAtLevel=1", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
+    return ["java", *options, "-cp", f"{classes}:{jars}", "Main"]
+
+
 def node_modules(project: Path) -> None:
     """Installs exactly what a project's package-lock.json lists."""
     if not shutil.which("npm"):

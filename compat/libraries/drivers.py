@@ -1,6 +1,5 @@
 """How to build and lint each language's driver, and what it must report."""
 
-import shutil
 import subprocess
 from collections.abc import Callable
 from pathlib import Path
@@ -21,15 +20,7 @@ class Driver(NamedTuple):
 
 
 def build_java() -> list[str]:
-    jars, classes = tools.maven_classpath(SOURCES / "java"), BUILD / "java"
-    shutil.rmtree(classes, ignore_errors=True)
-    # The two exceptions concern the libraries' jars, not this code.
-    strict = ["--release", "25", "-Xlint:all,-classfile,-path", "-Werror"]
-    sources = sorted((SOURCES / "java").glob("*.java"))
-    subprocess.run(["javac", *strict, "-cp", jars, "-d", classes, *sources], check=True)
-    # The optimising compiler would only take processor time from so short a run.
-    options = ["-XX:TieredStopAtLevel=1", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
-    return ["java", *options, "-cp", f"{classes}:{jars}", "Main"]
+    return tools.java(SOURCES / "java", BUILD / "java")
 
 
 def build_go() -> list[str]:
