@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use redis::Value;
-use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
 use crate::clock::{self, Backoff};
@@ -22,13 +21,12 @@ pub(crate) struct Claim {
     /// Where a request of ours may still be waiting.
     line: Option<Line>,
     strays: Strays,
-    keeper: Option<JoinHandle<()>>,
 }
 
 impl Claim {
     pub fn new(client: &Client, terms: Terms) -> Self {
         let lease = Arc::new(Lease::new(client.clone(), terms));
-        Self { lease, may_hold: false, line: None, strays: Strays::default(), keeper: None }
+        Self { lease, may_hold: false, line: None, strays: Strays::default() }
     }
 
     /// Asks until the answer is not a refusal, and returns it with the time that it was asked for.
@@ -77,14 +75,16 @@ impl Claim {
     /// Starts renewing a lease that is `valid` from the time that its request was `sent`.
     pub async fn hold(&mut self, sent: Duration, valid: Duration) -> Result<()> {
         let lease = &self.lease;
-        let mut deadline = lease.terms.deadline(sent, valid);
+        let deadline = lease.terms.deadline(sent, valid);
+        let mut left = clock::until(deadline);
         // After a long wait, the allowance for drift can be more than the lease itself.
-        if clock::until(deadline) < lease.terms.reserve() {
-            deadline = Box::pin(lease.extend(lease.limits())).await?.ok_or(Lost::Lapsed)?;
+        if left < lease.terms.reserve() {
+            lease.begin(Box::pin(lease.extend(lease.limits())).await?.ok_or(Lost::Lapsed)?);
+            left = clock::until(lease.deadline()?);
+        } else {
+            lease.begin(deadline);
         }
-        lease.begin(deadline);
-        lease.deadline()?;
-        self.keeper = Some(lease.client.shared.runtime.spawn(Arc::clone(lease).keep()));
+        lease.start_renewing(left);
         Ok(())
     }
 
@@ -118,7 +118,7 @@ impl Claim {
             Some(_) => timeout(clock::until(limits.give_up_at), lease.renewing.lock()).await.ok(),
             None => None,
         };
-        self.stop_renewing();
+        lease.stop_renewing();
         let (was_held, _) = lease.client.settle(&lease.terms, ttl, limits).await?;
         // An earlier attempt that is still on its way would take the lock again.
         self.may_hold &= !self.strays.is_empty();
@@ -132,17 +132,11 @@ impl Claim {
     pub fn forget(mut self) {
         self.may_hold = false;
     }
-
-    fn stop_renewing(&mut self) {
-        if let Some(keeper) = self.keeper.take() {
-            keeper.abort();
-        }
-    }
 }
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        self.stop_renewing();
+        self.lease.stop_renewing();
         if self.may_hold {
             let (line, strays) = (self.line.take(), std::mem::take(&mut self.strays));
             self.lease.client.errand(give_back(Arc::clone(&self.lease), line, strays));

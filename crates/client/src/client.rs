@@ -7,6 +7,7 @@ use redis::{Value, from_redis_value};
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 
+use crate::keeper::Newcomers;
 use crate::lease::Terms;
 use crate::transport::{Lane, Limits, PATIENCE, Reply, Transport};
 use crate::{Backend, Lost, Result, clock};
@@ -26,6 +27,7 @@ pub struct Client {
 pub(crate) struct Shared {
     pub transport: Arc<Transport>,
     pub runtime: Handle,
+    pub newcomers: Newcomers,
     backend: Backend,
     /// Each task that [`Client::flush`] waits for holds a receiver.
     errands: watch::Sender<()>,
@@ -55,6 +57,7 @@ impl Client {
         let shared = Shared {
             transport,
             runtime: Handle::current(),
+            newcomers: Newcomers::default(),
             backend,
             errands: watch::Sender::new(()),
             #[cfg(feature = "embedded")]

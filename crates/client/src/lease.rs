@@ -7,6 +7,7 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio::time::sleep;
 
+use crate::keeper::Keeper;
 use crate::transport::{Lane, Limits, PATIENCE};
 use crate::{Backend, Client, Error, Lost, Result, clock};
 
@@ -75,12 +76,13 @@ pub(crate) struct Lease {
     changed: Notify,
     /// Locked while a renewal is on its way.
     pub renewing: tokio::sync::Mutex<()>,
+    pub keeper: Mutex<Keeper>,
 }
 
 impl Lease {
     pub fn new(client: Client, terms: Terms) -> Self {
-        let (changed, renewing) = Default::default();
-        Self { client, terms, deadline: Mutex::new(Err(Lost::Lapsed)), changed, renewing }
+        let (changed, renewing, keeper) = Default::default();
+        Self { client, terms, deadline: Mutex::new(Err(Lost::Lapsed)), changed, renewing, keeper }
     }
 
     /// Short enough to try several addresses within one lease.

@@ -33,6 +33,7 @@ mod embedded;
 mod error;
 mod guard;
 mod inspect;
+mod keeper;
 mod lease;
 mod lock;
 mod once;

@@ -47,7 +47,7 @@ pub struct Lock {
 impl Client {
     /// An exclusive lock. It excludes a `SET key token NX` by any other library, too.
     pub fn lock(&self, key: impl AsRef<[u8]>) -> Lock {
-        self.lock_all([key])
+        self.lock_sorted([key.as_ref().to_vec()].into())
     }
 
     /// Exclusive locks on all the keys at once, under one fence. Their order does not matter, and
@@ -56,8 +56,12 @@ impl Client {
         let mut keys: Vec<_> = keys.into_iter().map(|key| key.as_ref().to_vec()).collect();
         keys.sort_unstable();
         keys.dedup();
+        self.lock_sorted(keys.into())
+    }
+
+    fn lock_sorted(&self, keys: Arc<[Vec<u8>]>) -> Lock {
         let (ttl, mode) = (Terms::DEFAULT_TTL, Mode::Exclusive);
-        Lock { client: self.clone(), keys: keys.into(), ttl, mode, label: String::new() }
+        Lock { client: self.clone(), keys, ttl, mode, label: String::new() }
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use redis::aio::{ConnectionLike, MultiplexedConnection};
 use redis::cluster::ClusterClient;
 use redis::cluster_async::ClusterConnection;
-use redis::{ConnectionInfo, RedisError, Value, cmd, from_redis_value};
+use redis::{Cmd, ConnectionInfo, Pipeline, RedisError, RedisResult, Value, cmd, from_redis_value};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
@@ -25,10 +25,23 @@ pub(super) enum Connection {
 
 impl Connection {
     pub async fn exchange(&self, request: &Request) -> Result<Value, Failure> {
-        Ok(match self.clone() {
-            Self::Single(mut connection) => request.exchange(&mut connection).await?,
-            Self::Cluster(mut connection) => request.exchange(&mut connection).await?,
-        })
+        Ok(request.exchange(self).await?)
+    }
+
+    /// As `Cmd::query_async`, without the allocation that its trait needs for each call.
+    pub async fn query(&self, command: &Cmd) -> RedisResult<Value> {
+        let reply = match self.clone() {
+            Self::Single(mut connection) => connection.send_packed_command(command).await,
+            Self::Cluster(mut connection) => connection.req_packed_command(command).await,
+        };
+        reply?.extract_error()
+    }
+
+    pub async fn query_all(&self, commands: &Pipeline) -> RedisResult<Value> {
+        match self.clone() {
+            Self::Single(mut connection) => commands.query_async(&mut connection).await,
+            Self::Cluster(mut connection) => commands.query_async(&mut connection).await,
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! Bounds the requests in flight. The rest wait their turn in the client, where they hold up
 //! nothing of another kind and can still be called off.
 
+use std::pin::pin;
 use std::time::Duration;
 
 use tokio::sync::{Semaphore, SemaphorePermit};
@@ -37,7 +38,7 @@ impl Lanes {
 
 pub(super) struct Queue {
     turns: Semaphore,
-    pub answered: Latest,
+    answered: Latest,
 }
 
 impl Default for Queue {
@@ -47,14 +48,25 @@ impl Default for Queue {
 }
 
 impl Queue {
+    /// Only a request that waits for a turn cares.
+    pub fn note_answer(&self) {
+        if self.turns.available_permits() == 0 {
+            self.answered.note();
+        }
+    }
+
     /// Time spent behind requests that are being answered is no fault of the server's, so it moves
     /// `give_up_at` later.
     pub async fn turn(&self, give_up_at: &mut Duration) -> Option<SemaphorePermit<'_>> {
         if let Ok(turn) = self.turns.try_acquire() {
             return Some(turn);
         }
+        Box::pin(self.wait_for_turn(give_up_at)).await
+    }
+
+    async fn wait_for_turn(&self, give_up_at: &mut Duration) -> Option<SemaphorePermit<'_>> {
         let (joined, allowed) = (clock::now(), clock::until(*give_up_at));
-        let mut turn = Box::pin(self.turns.acquire());
+        let mut turn = pin!(self.turns.acquire());
         loop {
             let turn = timeout(clock::until(*give_up_at), &mut turn).await;
             *give_up_at = self.answered.get().max(joined).saturating_add(allowed);

@@ -18,6 +18,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use redis::Value;
+use smallvec::SmallVec;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
@@ -53,7 +54,7 @@ pub(crate) struct Transport {
 
 /// The connections on which a request went unanswered, and may yet be executed.
 #[derive(Default)]
-pub(crate) struct Strays(Vec<Arc<Pipe>>);
+pub(crate) struct Strays(SmallVec<Arc<Pipe>, 1>);
 
 /// A connection that one waiter has to itself.
 pub(crate) struct Line {
@@ -127,8 +128,7 @@ impl Transport {
         let (mut retries, queue) = (Retries::new(self, limits), self.lanes.queue(limits.lane));
         loop {
             let mut route = None;
-            // Boxed, to keep the future of every caller small.
-            let attempt = Box::pin(async {
+            let attempt = async {
                 let _turn = match queue {
                     Some(queue) => Some(
                         queue.turn(&mut retries.limits.give_up_at).await.ok_or(Failure::Late)?,
@@ -138,7 +138,7 @@ impl Transport {
                 let pipe = self.pipe(route.insert(self.route()), retries.limits).await?;
                 strays.0.push(Arc::clone(&pipe));
                 let (sent, is_repeat) = (clock::now(), retries.may_have_run);
-                let reply = pipe.exchange(request, retries.limits).await;
+                let reply = pipe.exchange(request, sent, retries.limits).await;
                 match reply {
                     Err(Failure::Silent | Failure::Late) => retries.may_have_run = true,
                     Err(Failure::Broken(_)) => (retries.may_have_run, _) = (true, strays.0.pop()),
@@ -149,11 +149,11 @@ impl Transport {
                     }
                     Ok(_) | Err(Failure::Final(_)) => {
                         strays.0.pop();
-                        queue.inspect(|queue| queue.answered.note());
+                        queue.inspect(|queue| queue.note_answer());
                     }
                 }
                 reply.map(|value| Reply { value, sent, is_repeat })
-            });
+            };
             match attempt.await {
                 Ok(reply) => return Ok(reply),
                 Err(failure) => {
@@ -213,7 +213,9 @@ impl Transport {
         let ping = Request::Command(redis::cmd("PING"));
         loop {
             sleep(PATIENCE).await;
-            let attempt = async { self.open(route, limits).await?.exchange(&ping, limits).await };
+            let attempt = async {
+                self.open(route, limits).await?.exchange(&ping, clock::now(), limits).await
+            };
             match attempt.await {
                 Ok(_) | Err(Failure::Final(_)) => {}
                 Err(_) => return self.retire(route),
@@ -234,8 +236,8 @@ impl Transport {
         if limits.lane != Lane::Renewal || self.lanes.are_empty() {
             return Ok(shared);
         }
-        let own = route.renewals(&self.addresses[route.index], limits.patience / 2);
-        Ok(Box::pin(own).await.unwrap_or(shared))
+        let own = Box::pin(route.renewals(&self.addresses[route.index], limits.patience / 2));
+        Ok(own.await.unwrap_or(shared))
     }
 
     async fn open(
@@ -246,9 +248,10 @@ impl Transport {
         if let Some(pipe) = route.opened() {
             return Ok(Arc::clone(pipe));
         }
-        let opening = Box::pin(route.shared.get_or_init(|| self.discover(route)));
         let patience = limits.patience.min(clock::until(limits.give_up_at));
-        timeout(patience, opening).await.map_err(|_| Failure::Silent)?.clone()
+        let opening =
+            Box::pin(timeout(patience, route.shared.get_or_init(|| self.discover(route))));
+        opening.await.map_err(|_| Failure::Silent)?.clone()
     }
 
     async fn discover(self: &Arc<Self>, route: &Arc<Route>) -> Result<Arc<Pipe>, Failure> {

@@ -1,8 +1,8 @@
 //! One exchange with a server, and what its failure says about whether it was executed.
 
-use redis::aio::ConnectionLike;
 use redis::{Arg, Cmd, ErrorKind, Pipeline, RedisError, RedisResult, Value};
 
+use super::discover::Connection;
 use crate::Error;
 use crate::lease::Terms;
 
@@ -32,12 +32,12 @@ impl Request {
         Some(Self::Command(command))
     }
 
-    pub(super) async fn exchange(&self, to: &mut impl ConnectionLike) -> RedisResult<Value> {
+    pub(super) async fn exchange(&self, to: &Connection) -> RedisResult<Value> {
         match self {
-            Self::Command(command) => command.query_async(to).await,
-            Self::Batch(commands) => commands.query_async(to).await,
+            Self::Command(command) => to.query(command).await,
+            Self::Batch(commands) => Box::pin(to.query_all(commands)).await,
             Self::Unlock(terms, script) => Box::pin(script(terms).exchange(to)).await,
-            Self::Script(by_hash, source) => match by_hash.query_async(to).await {
+            Self::Script(by_hash, source) => match to.query(by_hash).await {
                 Err(error) if error.code() == Some("NOSCRIPT") => {
                     let mut in_full = redis::cmd("EVAL");
                     in_full.arg(source);
@@ -46,7 +46,7 @@ impl Request {
                             in_full.arg(bytes);
                         }
                     }
-                    in_full.query_async(to).await
+                    Box::pin(to.query(&in_full)).await
                 }
                 reply => reply,
             },

@@ -74,10 +74,15 @@ impl Pipe {
     }
 
     /// Gives up on a silent server, but not on one that is working through a long pipeline.
-    pub async fn exchange(&self, request: &Request, limits: Limits) -> Result<Value, Failure> {
+    pub async fn exchange(
+        &self,
+        request: &Request,
+        sent: Duration,
+        limits: Limits,
+    ) -> Result<Value, Failure> {
+        let mut left = limits.give_up_at.saturating_sub(sent);
         let mut reply = pin!(self.exchange_cheaply(request));
         loop {
-            let left = clock::until(limits.give_up_at);
             if let Ok(reply) = timeout(limits.patience.min(left), &mut reply).await {
                 return reply.inspect(|_| self.answered.note());
             }
@@ -90,6 +95,7 @@ impl Pipe {
             if left <= limits.patience {
                 return Err(Failure::Late);
             }
+            left = clock::until(limits.give_up_at);
         }
     }
 

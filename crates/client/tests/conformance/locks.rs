@@ -74,6 +74,21 @@ async fn a_slow_holders_release_leaves_the_next_holder_alone() {
 }
 
 #[tokio::test]
+async fn a_lease_is_renewed_only_while_its_guard_lives_however_soon_that_ends() {
+    let (client, keys) = (client().await, [key(), key(), key()]);
+    let take = async |key| client.lock(key).ttl(2 * SECOND).acquire().await.unwrap();
+    take(&keys[0]).await.detach();
+    let (kept, detached_later) = (take(&keys[1]).await, take(&keys[2]).await);
+    sleep(ms(100)).await;
+    detached_later.detach();
+    for key in [&keys[0], &keys[2]] {
+        eventually("it lapsed", async || time_left(&client, key).await.is_none()).await;
+    }
+    sleep(ms(200)).await;
+    kept.release().await.unwrap();
+}
+
+#[tokio::test]
 async fn a_stolen_lock_cancels_its_scope_and_stays_with_the_thief() {
     let (client, key) = (client().await, key());
     let guard = client.lock(&key).ttl(3 * SECOND).acquire().await.unwrap();
