@@ -42,14 +42,21 @@ pub(crate) fn split_shebang(source: &[u8]) -> Result<(Option<Shebang>, &[u8])> {
     Ok((Some(shebang), &source[end..]))
 }
 
+/// Source for Luau.
+pub(crate) struct Chunk {
+    pub source: Vec<u8>,
+    /// How many `..` it has, at most.
+    pub joins: usize,
+}
+
 /// Removes what Luau would read differently from Lua 5.1: the backslash of `\x`, `\u` and `\z`,
-/// which 5.1 ignores, and backtick strings. Those are refused, as Luau's compiler expands them
-/// with no limit on time or memory.
-pub(crate) fn to_luau(mut source: &[u8]) -> std::result::Result<Vec<u8>, &'static str> {
-    let (mut luau, mut quote) = (Vec::with_capacity(source.len()), None);
+/// which 5.1 ignores, backtick strings and attributes. The last two are refused, as they have
+/// Luau's compiler expand code with no limit on time or memory.
+pub(crate) fn to_luau(mut source: &[u8]) -> std::result::Result<Chunk, &'static str> {
+    let (mut luau, mut quote, mut joins) = (Vec::with_capacity(source.len()), None, 0);
     loop {
         let len = match (quote, source) {
-            (_, []) => return Ok(luau),
+            (_, []) => return Ok(Chunk { source: luau, joins }),
             (Some(_), [b'\\', b'x' | b'u' | b'z', ..]) => {
                 source = &source[1..];
                 1
@@ -62,6 +69,11 @@ pub(crate) fn to_luau(mut source: &[u8]) -> std::result::Result<Vec<u8>, &'stati
                 1
             }
             (None, [b'`', ..]) => return Err("unexpected symbol near '`'"),
+            (None, [b'@', ..]) => return Err("unexpected symbol near '@'"),
+            (None, [b'.', b'.', ..]) => {
+                joins += 1;
+                2
+            }
             (None, [open @ (b'"' | b'\''), ..]) => {
                 quote = Some(*open);
                 1
@@ -105,8 +117,8 @@ mod tests {
     #[test]
     fn only_code_and_quoted_strings_are_touched() {
         let kept = "-- it's `a`\n--[==[ ]] ` ]==] x = [[\\x `]] .. '`\\\\x\\'' .. \"'\"";
-        assert_eq!(to_luau(kept.as_bytes()).unwrap(), kept.as_bytes());
-        assert_eq!(to_luau(b"'\\x41\\u\0'").unwrap(), b"'x41u\\000'");
+        assert_eq!(to_luau(kept.as_bytes()).unwrap().source, kept.as_bytes());
+        assert_eq!(to_luau(b"'\\x41\\u\0'").unwrap().source, b"'x41u\\000'");
         for source in
             ["return `a`", "-- a\rreturn `a`", "x = 'a\n' `a`", "--[[\0]] `a`", "t[a[1]] = `a`"]
         {

@@ -42,8 +42,6 @@ impl Sandbox {
 
     fn compile(&mut self, source: &[u8], retention: Retention) -> Result<Script> {
         let (shebang, source) = dialect::split_shebang(source)?;
-        // Luau binds the globals that exist when a script loads, and these two must stay unbound.
-        self.drop_inputs();
         let compiled = self.vm.protect(work::BUDGET, source.len(), |stack| {
             let size = stack.load(c"@user_script", source)?;
             Ok((stack.pin(), size))

@@ -6,6 +6,7 @@ use leasehold_testkit::{Rig, request, settings};
 
 const STOPPED: &str = "-ERR stopped at the work limit";
 const NO_MEMORY: &str = "-ERR script stopped at the memory limit";
+const LONG_NUMERALS: &str = "local s, t = ('0'):rep(1e6) .. 10, {} for i = 1, 1e5 do t[i] = s end";
 
 fn eval(rig: &mut Rig, script: &str) -> String {
     let client = rig.connect();
@@ -56,6 +57,14 @@ fn work_hidden_inside_one_step_is_stopped_too() {
             "local s, t = ('a'):rep(1e7), {} local u = {s .. 'a', s .. 'b'} for i = 1, 1e5 do t[i] = u[i % 2 + 1] end table.sort(t)",
             "local t = {} for i = 1, 60 do t = {t, t} end return t",
             &straight_line,
+            &format!("{LONG_NUMERALS} return math.max(unpack(t))"),
+            &format!("{LONG_NUMERALS} return math.min(unpack(t))"),
+            &format!("{LONG_NUMERALS} return string.char(unpack(t))"),
+            &format!("{LONG_NUMERALS} return ('%d'):rep(#t):format(unpack(t))"),
+            &format!("{LONG_NUMERALS} return redis.call('exists', unpack(t))"),
+            &format!(
+                "{LONG_NUMERALS} local u = {{}} for i in ipairs(t) do u['x' .. i] = s end table.foreach(u, tonumber)"
+            ),
         ],
         STOPPED,
     );
@@ -152,6 +161,68 @@ fn the_compiler_cannot_be_made_to_expand_a_short_script() {
     assert_eq!(eval(&mut rig, interpolated), "nil");
     let doubled = format!("local a = 'x' {} return a", "local a = a .. a ".repeat(40));
     assert!(eval(&mut rig, &doubled).starts_with(NO_MEMORY));
+}
+
+#[test]
+fn a_script_cannot_choose_how_it_is_compiled() {
+    // Each of these would be folded into 4 kB of its own, which is more than scripts may hold.
+    let joins: String = (0..40_000).map(|n| format!("b = a .. '{n}' ")).collect();
+    let body = format!("local a, b = '{}', '' {joins} return #b", "x".repeat(4000));
+    let mut rig = Rig::default();
+    for start in ["", "--!optimize 2\n", "--!native\n"] {
+        assert_eq!(eval(&mut rig, &format!("{start}{body}")), "4005", "{start}");
+    }
+    assert!(eval(&mut rig, "@native function f() end").contains("unexpected symbol near '@'"));
+}
+
+#[test]
+fn the_compiler_takes_no_shortcut_past_the_sandbox() {
+    let mut rig = Rig::default();
+    let at_load_time = "setmetatable(KEYS, {__index = function() return redis.call('incr', 'n') end}) \
+                        return {loadstring('return KEYS.x')(), redis.call('incr', 'n')}";
+    assert_eq!(eval(&mut rig, at_load_time), "[1, 2]");
+    let in_coroutine = "return coroutine.wrap(function() \
+                        return type(select(2, pcall(redis.call, 'nope'))) end)()";
+    assert_eq!(eval(&mut rig, in_coroutine), "\"string\"");
+    for call in "math.round(1) math.sign(1) math.clamp(1,1,1) math.lerp(1,1,1) math.isnan(1) \
+                 math.isinf(1) math.isfinite(1) table.unpack({}) table.create(1) table.clear({}) \
+                 bit32.band(1,1) vector.create(1,1,1) typeof(1) rawlen({})"
+        .split_whitespace()
+    {
+        assert!(eval(&mut rig, &format!("return {{{call}}}")).starts_with("-ERR"), "{call}");
+    }
+}
+
+#[test]
+fn an_error_at_any_depth_is_not_blamed_on_memory() {
+    let mut rig = Rig::default();
+    for depth in 190..205 {
+        let script = format!(
+            "local t = {{}} return setmetatable(t, {{__index = function(_, k) \
+             return k == 0 and error('mine') or t[k - 1] end}})[{depth}]"
+        );
+        let reply = eval(&mut rig, &script);
+        assert!(reply.contains("mine") || reply.contains("stack overflow"), "{depth}: {reply}");
+    }
+}
+
+#[test]
+fn arguments_whose_hashes_collide_are_stopped_at_the_work_limit() {
+    // The second block of each undoes what the first did to the state of Luau's hash.
+    let colliding = (0..100_000u32).map(|n| {
+        let a = (n ^ 44).wrapping_sub(44u32.rotate_right(14));
+        let b = a.wrapping_sub(a.rotate_right(11));
+        let hash = (44 ^ b).wrapping_sub(b.rotate_right(25));
+        let words = [n, 0, 0, a.wrapping_neg(), b.wrapping_neg(), hash.wrapping_neg()];
+        words.into_iter().flat_map(u32::to_le_bytes).chain([b'z'; 20]).collect()
+    });
+    let command: Vec<Vec<u8>> =
+        ["EVAL", "return #ARGV", "0"].map(Vec::from).into_iter().chain(colliding).collect();
+    let mut rig = Rig::default();
+    let client = rig.connect();
+    rig.feed(client, &encode_request(&command));
+    rig.pass(10);
+    assert!(rig.replies(client).concat().starts_with(STOPPED));
 }
 
 #[test]

@@ -59,6 +59,31 @@ function table.sort(list, before)
   end)
 end
 
+-- These read any number of strings as numbers, with no step in between.
+for library, names in pairs({ [math] = { "max", "min" }, [string] = { "char", "format" } }) do
+  for _, name in ipairs(names) do
+    local convert = library[name]
+    library[name] = function(...)
+      if select("#", ...) > 8 then
+        for _, argument in pairs({ ... }) do
+          charge(type(argument) == "string" and #argument or 0)
+        end
+      end
+      return convert(...)
+    end
+  end
+end
+
+-- These take steps only if what they call is in Lua.
+for _, name in ipairs({ "foreach", "foreachi" }) do
+  local walk = table[name]
+  table[name] = function(list, visit)
+    return walk(list, type(visit) ~= "function" and visit or function(key, value)
+      return visit(key, value)
+    end)
+  end
+end
+
 string.gfind = string.gmatch
 math.mod = math.fmod
 

@@ -13,6 +13,7 @@
 //!   out of `Shared` while it runs, so there is one live `&mut` to it at a time.
 //! - Only bytecode that was just compiled from text is loaded.
 
+mod compile;
 mod hooks;
 mod stack;
 
@@ -63,6 +64,7 @@ struct Shared {
     engine: Cell<Option<NonNull<c_void>>>,
     job: Cell<Option<NonNull<c_void>>>,
     error_line: Cell<i32>,
+    strings_pushed: Cell<u8>,
 }
 
 type Job<'a> = &'a mut dyn FnMut(&mut Stack<'_>) -> Result<(), Raised>;
@@ -162,8 +164,10 @@ impl Vm {
         stack.pop(1);
         match status {
             _ if self.shared.budget.is_exhausted() => Failure::OutOfWork,
-            ffi::LUA_ERRRUN => Failure::Raised { message, line: self.shared.error_line.get() },
-            _ => Failure::OutOfMemory,
+            ffi::LUA_ERRMEM => Failure::OutOfMemory,
+            // Our handler failed in turn, as it does when there is no stack left to call it.
+            ffi::LUA_ERRERR => Failure::Raised { message: b"ERR stack overflow".into(), line: 0 },
+            _ => Failure::Raised { message, line: self.shared.error_line.get() },
         }
     }
 

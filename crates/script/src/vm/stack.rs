@@ -6,6 +6,7 @@ use std::ptr::NonNull;
 use leasehold_engine::ScriptAccess;
 use mlua_sys::{self as ffi, lua_State};
 
+use super::compile::compile;
 use super::hooks::call_native;
 use super::{Native, Pinned, Raised, Shared, Swapped};
 
@@ -93,8 +94,7 @@ impl Stack<'_> {
                 Value::Null => ffi::lua_pushlightuserdata(state, std::ptr::null_mut()),
                 Value::Table => ffi::lua_createtable(state, 0, 0),
                 Value::String(bytes) => {
-                    // A string that is already interned does not pass through the allocator.
-                    self.shared.note_block(bytes.len());
+                    self.note_string(bytes.len());
                     ffi::lua_pushlstring_(state, bytes.as_ptr().cast(), bytes.len());
                 }
             }
@@ -205,16 +205,15 @@ impl Stack<'_> {
 
     /// Compiles `source`, pushes it as a function, and returns the size of its bytecode.
     pub fn load(&mut self, name: &CStr, source: &[u8]) -> Result<usize, Raised> {
-        let source = crate::dialect::to_luau(source).map_err(|complaint| {
+        let chunk = crate::dialect::to_luau(source).map_err(|complaint| {
             self.push(Value::String(format!("user_script: {complaint}").as_bytes()));
             Raised
         })?;
-        self.shared.budget.note_source(source.len());
+        self.shared.budget.note_source(chunk.source.len());
         self.shared.choose_stepping();
-        // SAFETY: a compile error is encoded in the bytecode, and `luau_load` then pushes it in
-        // place of a function.
+        let code = compile(&chunk);
+        // SAFETY: the bytecode is the compiler's. After an error, that is pushed in its place.
         unsafe {
-            let code = ffi::luau_compile(&source, ffi::lua_CompileOptions::default());
             match ffi::luau_load(self.state, name.as_ptr(), code.as_ptr().cast(), code.len(), 0) {
                 0 => Ok(code.len()),
                 _ => Err(Raised),
@@ -271,6 +270,17 @@ impl Stack<'_> {
             }
         }
         0
+    }
+
+    #[inline]
+    fn note_string(&mut self, len: usize) {
+        // A string that is already interned does not pass through the allocator.
+        self.shared.note_block(len);
+        // Luau's hash has no key, so interning can be made slow. Now and then, look at the time.
+        self.shared.strings_pushed.update(|count| count.wrapping_add(1));
+        if self.shared.strings_pushed.get() == 0 {
+            self.charge(0);
+        }
     }
 
     #[inline]
