@@ -7,7 +7,7 @@ use leasehold_resp::{Parsed, Protocol, RequestParser, Writer};
 
 use crate::clock::Stopwatch;
 use crate::record::Seq;
-use crate::shared_reply::Tail;
+use crate::shared_reply::{self, SharedReplies, Tail};
 
 /// The work that one client may start in a turn: about a third of a millisecond.
 pub(crate) const SLICE_WORK: u64 = 300_000;
@@ -102,11 +102,14 @@ impl Connection {
 
     /// Runs requests from what was stashed and then `fresh`, and returns the work done.
     #[inline]
-    pub fn serve(&mut self, turn: &mut Turn<'_>, fresh: &[u8]) -> u64 {
+    pub fn serve(&mut self, turn: &mut Turn<'_>, mut fresh: &[u8]) -> u64 {
         if self.tail.is_some() {
-            self.stash(fresh);
-            self.state = State::Backlogged;
-            return 0;
+            self.stash(std::mem::take(&mut fresh));
+            if self.waits_for_tail() {
+                self.state = State::Backlogged;
+                return 0;
+            }
+            self.copy_tail();
         }
         let mut input = std::mem::take(&mut self.input);
         let work = if input.is_empty() {
@@ -210,8 +213,12 @@ impl Connection {
     /// Whether a backlogged connection can go on.
     pub fn has_caught_up(&self) -> bool {
         self.state == State::Backlogged
-            && self.tail.is_none()
+            && !self.waits_for_tail()
             && !self.is_backlogged(self.input.len() - self.consumed)
+    }
+
+    fn waits_for_tail(&self) -> bool {
+        self.tail.as_ref().is_some_and(|it| it.unsent().len() > self.input.len() - self.consumed)
     }
 
     #[inline]
@@ -224,6 +231,20 @@ impl Connection {
         self.copy_tail();
         self.output.bytes_mut().extend_from_slice(start);
         self.tail = tail;
+    }
+
+    #[inline]
+    pub fn has_large_new_replies(&self) -> bool {
+        self.output.bytes().len() - self.new_replies_start() >= shared_reply::SHORTEST_BYTES
+    }
+
+    /// Swaps those for one copy, which serves every client that is owed the same bytes.
+    pub fn share_new_replies(&mut self, shared: &mut SharedReplies) {
+        let start = self.new_replies_start();
+        let replies = &self.output.bytes()[start..];
+        self.tail = Some(shared.tail_of(replies, || replies.into()));
+        self.output.truncate(start + 1);
+        give_back_room(self.output.bytes_mut(), KEPT_BYTES);
     }
 
     fn copy_tail(&mut self) {
@@ -287,7 +308,12 @@ impl Connection {
 
     /// Whether there is output that `hold` has not seen.
     pub fn has_new_replies(&self) -> bool {
-        self.output.bytes().len() > self.held.back().map_or(self.released, |(_, end)| *end)
+        self.output.bytes().len() > self.new_replies_start()
+    }
+
+    #[inline]
+    fn new_replies_start(&self) -> usize {
+        self.held.back().map_or(self.released, |(_, end)| *end)
     }
 
     pub fn has_held_replies(&self) -> bool {

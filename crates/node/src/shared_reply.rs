@@ -1,15 +1,18 @@
-//! A large reply that many waiters are owed, kept once however many have yet to read it.
+//! A large reply that many clients are owed, kept once however many have yet to read it.
 
 use std::cell::Cell;
+use std::collections::VecDeque;
 use std::rc::{Rc, Weak};
 
 /// A copy of a shorter reply costs less than sending it apart from the connection's buffer.
-const SHORTEST_BYTES: usize = 16 << 10;
+pub(crate) const SHORTEST_BYTES: usize = 16 << 10;
+/// A new reply is compared with this many.
+const MOST_RECENT: usize = 32;
 
 #[derive(Debug, Default)]
 pub(crate) struct SharedReplies {
     total_bytes: Rc<Cell<usize>>,
-    latest: Weak<SharedReply>,
+    recent: VecDeque<Weak<SharedReply>>,
 }
 
 impl SharedReplies {
@@ -25,13 +28,24 @@ impl SharedReplies {
         if reply.len() < SHORTEST_BYTES {
             return (reply, None);
         }
-        let known = self.latest.upgrade().filter(|latest| Rc::ptr_eq(&latest.bytes, reply));
+        (&reply[..1], Some(self.tail_of(reply, || Rc::clone(reply))))
+    }
+
+    /// All but the first byte of a reply. It calls `keep` unless an equal reply is kept already.
+    pub fn tail_of(&mut self, reply: &[u8], keep: impl FnOnce() -> Rc<[u8]>) -> Tail {
+        let is_equal =
+            |it: &Rc<SharedReply>| std::ptr::eq(&*it.bytes, reply) || *it.bytes == *reply;
+        let known = self.recent.iter().filter_map(Weak::upgrade).find(is_equal);
         let shared = known.unwrap_or_else(|| {
             self.total_bytes.update(|total| total + reply.len());
-            Rc::new(SharedReply { bytes: reply.clone(), total_bytes: self.total_bytes.clone() })
+            let shared =
+                Rc::new(SharedReply { bytes: keep(), total_bytes: self.total_bytes.clone() });
+            self.recent.retain(|recent| recent.strong_count() > 0);
+            self.recent.push_front(Rc::downgrade(&shared));
+            self.recent.truncate(MOST_RECENT);
+            shared
         });
-        self.latest = Rc::downgrade(&shared);
-        (&reply[..1], Some(Tail { shared, from: 1 }))
+        Tail { shared, from: 1 }
     }
 }
 

@@ -32,8 +32,23 @@ impl Node {
 
     #[inline]
     pub(super) fn clients_hold_too_much(&mut self) -> bool {
+        self.held_by_clients() > self.engine.settings().max_client_memory
+    }
+
+    /// A crowd that reads one large value would be closed for its copies. Sharing costs a further
+    /// pass over each reply, so it begins only once other clients hold a fair part of their cap.
+    #[cold]
+    pub(super) fn share_if_crowded(&mut self, client: ClientKey) {
+        let held = self.held_by_clients();
+        let connection = live(&mut self.connections, client);
+        if held - connection.counted_bytes > self.engine.settings().max_client_memory / 8 {
+            connection.share_new_replies(&mut self.shared_replies);
+        }
+    }
+
+    #[inline]
+    fn held_by_clients(&mut self) -> usize {
         self.engine.counters().client_memory + self.shared_replies.bytes()
-            > self.engine.settings().max_client_memory
     }
 
     pub(super) fn evict(&mut self, client: ClientKey) {

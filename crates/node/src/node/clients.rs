@@ -88,9 +88,13 @@ impl Node {
             self.cool_down = CoolDown::BEGUN;
         }
         self.turn_work += work;
-        match connection.state {
+        let (state, input_ended) = (connection.state, connection.input_ended);
+        if connection.has_large_new_replies() {
+            self.share_if_crowded(client);
+        }
+        match state {
             State::Queued => self.queue.push_back(client),
-            State::Blocked if connection.input_ended => self.wind_up(client),
+            State::Blocked if input_ended => self.wind_up(client),
             State::Closing => self.wind_up(client),
             State::Seeking => self.seek_leader(client),
             _ => {}

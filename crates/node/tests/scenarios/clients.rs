@@ -103,6 +103,35 @@ fn a_short_request_cannot_build_an_enormous_reply() {
 }
 
 #[test]
+fn a_crowd_that_reads_a_few_large_values_is_not_closed_for_their_copies() {
+    let mut rig = Rig::new(Settings { max_client_memory: 4 << 20, ..settings() });
+    let values = ["a", "b", "c"].map(|letter| (letter, letter.repeat(200_000)));
+    values.iter().for_each(|(key, value)| _ = rig.call(&format!("SET {key} {value}")));
+    let crowd: Vec<_> = values.iter().cycle().take(90).map(|it| (rig.connect(), it)).collect();
+    for (client, (key, _)) in &crowd {
+        rig.feed(*client, &request(&format!("GET {key}")));
+        rig.feed(*client, &request("PING"));
+    }
+    rig.settle();
+    for (client, (_, value)) in crowd {
+        assert!(rig.replies(client) == [format!("\"{value}\""), "PONG".into()]);
+    }
+}
+
+#[test]
+fn requests_that_outweigh_a_shared_reply_do_not_wait_for_it_to_be_read() {
+    let mut rig = Rig::new(Settings { max_client_memory: 4 << 20, ..settings() });
+    let (clients, value) = ([(); 2].map(|()| rig.connect()), "v".repeat(600_000));
+    rig.call(&format!("SET big {value}"));
+    rig.deaf.extend(clients);
+    clients.iter().for_each(|client| _ = rig.send(*client, "GET big"));
+    for n in 0..20 {
+        rig.send(clients[1], &format!("SET k{n} {}", "w".repeat(700_000)));
+    }
+    rig.expect("EXISTS k0 k19 => 2");
+}
+
+#[test]
 fn costly_commands_in_a_transaction_stop_at_the_work_limit_and_a_release_still_runs() {
     let mut rig = Rig::default();
     let client = rig.connect();

@@ -153,7 +153,7 @@ fn a_crowd_shares_one_copy_of_a_large_value_which_waits_for_the_log() {
     let (mut rig, value) = (with_four_megabytes_for_clients(), "v".repeat(1 << 20));
     rig.call("CACHE.GET page filler 9000");
     let wait = |n| waiting(&mut rig, &format!("CACHE.GET page t{n} 9000 WAIT 9000"));
-    let crowd: Vec<_> = (0..50).map(wait).collect();
+    let mut crowd: Vec<_> = (0..50).map(wait).collect();
     crowd[..20].iter().for_each(|client| rig.feed(*client, b"PING\r\n"));
 
     rig.disk_is_stalled = true;
@@ -161,10 +161,8 @@ fn a_crowd_shares_one_copy_of_a_large_value_which_waits_for_the_log() {
     rig.send(filler, &format!("CACHE.FILL page filler {value} 9000"));
     assert!(crowd.iter().all(|client| rig.node.output(*client) == Output::Nothing));
     crowd[20..40].iter().for_each(|client| rig.feed(*client, b"PING\r\n"));
-    // These take copies, and some are closed for it.
     for _ in 0..10 {
-        let latecomer = rig.connect();
-        rig.send(latecomer, "CACHE.GET page late 9000");
+        crowd.push(waiting(&mut rig, "CACHE.GET page late 9000"));
     }
     rig.disk_is_stalled = false;
     rig.settle();
@@ -182,7 +180,7 @@ fn shared_values_that_nobody_reads_count_against_client_memory() {
         rig.call(&format!("CACHE.GET {page} filler 9000"));
         let deaf = waiting(&mut rig, &format!("CACHE.GET {page} token 9000 WAIT 9000"));
         rig.deaf.push(deaf);
-        assert_eq!(rig.call(&format!("CACHE.FILL {page} filler {value} 9000")), "1");
+        assert_eq!(rig.call(&format!("CACHE.FILL {page} filler {value}{page} 9000")), "1");
     }
     assert_eq!(rig.info("evicted_clients"), 7);
 }
