@@ -126,7 +126,7 @@ impl<F: Read + Seek> Backup<F> {
     /// Fills an empty directory. The old server went on granting after the backup, and the wall
     /// clock, `wall_micros`, is the best bound on those fences. Returns the raised counter.
     pub fn restore_onto(
-        mut self,
+        self,
         disk: Arc<dyn Disk>,
         options: Options,
         wall_micros: i64,
@@ -137,6 +137,13 @@ impl<F: Read + Seek> Backup<F> {
             "the directory is not empty. Choose a new one with --dir"
         );
         let point = self.point.raised_to(wall_micros);
+        // Whatever cannot be erased still makes a server refuse the directory.
+        self.write(Arc::clone(&disk), options, point)
+            .inspect_err(|_| _ = leasehold_wal::erase(&disk))?;
+        Ok(point.last_fence)
+    }
+
+    fn write(mut self, disk: Arc<dyn Disk>, options: Options, point: BackupPoint) -> Result<()> {
         let mut files = leasehold_wal::recover(disk, options, |_| Ok(()))?;
         // Until the snapshot is there, no server will take this for a directory with no keys.
         files.compactor.mark(1)?;
@@ -147,6 +154,6 @@ impl<F: Read + Seek> Backup<F> {
         }
         files.compactor.publish(Format::Standalone, 0, 0)?;
         files.log.append(1, &Record::restored(point, Vec::new()).parts(), 0)?;
-        Ok(point.last_fence)
+        Ok(())
     }
 }

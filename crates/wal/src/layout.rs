@@ -73,6 +73,23 @@ pub(crate) fn publish(disk: &Arc<dyn Disk>, from: &str, to: &str) -> Result {
     disk.sync().context(disk, "sync", "")
 }
 
+/// Removes all of a log's files. The mark goes last, so that no part is ever taken for the whole.
+pub fn erase(disk: &Arc<dyn Disk>) -> Result {
+    let listing = Listing::read(disk)?;
+    let fixed = [SNAPSHOT, UNFINISHED_SNAPSHOT, UNFINISHED_SEGMENT, UNFINISHED_SPARE];
+    let numbered =
+        |name: &str| [SEGMENT_PREFIX, SPARE_PREFIX].iter().any(|it| name.starts_with(it));
+    for name in listing.names.iter().filter(|name| fixed.contains(&name.as_str()) || numbered(name))
+    {
+        disk.remove(name).context(disk, "remove", name)?;
+    }
+    disk.sync().context(disk, "sync", "")?;
+    if listing.has(MARK) {
+        disk.remove(MARK).context(disk, "remove", MARK)?;
+    }
+    Ok(())
+}
+
 pub(crate) fn corrupt(
     disk: &Arc<dyn Disk>,
     name: &str,

@@ -17,6 +17,7 @@ mod snapshot;
 
 pub use disk::{Directory, Disk, DiskFile};
 pub use error::{Error, Result};
+pub use layout::erase;
 pub use log::{Appended, Log, Position};
 pub use recovery::{Recovered, Replay, recover};
 pub use snapshot::{Compactor, SnapshotReader, format_of};

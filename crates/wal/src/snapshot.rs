@@ -1,5 +1,6 @@
 //! Writing and reading the snapshot, and retiring the log that it replaces.
 
+use std::io;
 use std::sync::Arc;
 
 use crate::frame::{FileHeader, FrameHeader, FrameReader, HEADER_BYTES, Kind};
@@ -9,6 +10,7 @@ use crate::{Disk, DiskFile, Format, Options, Result, give_way, mark, segment};
 const MAGIC: [u8; 8] = *b"LEASESNP";
 /// Syncing as the snapshot grows keeps a backlog of writes from delaying the log's own syncs.
 const SYNC_EVERY_BYTES: u64 = 2 << 20;
+const FREE_EVERY_BYTES: u64 = 8 << 20;
 
 /// The slow work on a directory, meant for another thread than the `Log`'s.
 pub struct Compactor {
@@ -71,7 +73,14 @@ impl Compactor {
             "write",
             UNFINISHED_SNAPSHOT,
         )?;
-        layout::publish(&self.disk, UNFINISHED_SNAPSHOT, SNAPSHOT)
+        // A cluster's old snapshot may still be on its way to a follower.
+        let replaced = self.disk.open(SNAPSHOT).ok().filter(|_| format == Format::Standalone);
+        layout::publish(&self.disk, UNFINISHED_SNAPSHOT, SNAPSHOT)?;
+        replaced.map_or(Ok(()), |file| whittle(&*file)).context(
+            &self.disk,
+            "free the old",
+            SNAPSHOT,
+        )
     }
 
     /// Notes that the log has reached record `last`, so that recovery will insist on that much.
@@ -133,8 +142,17 @@ impl Compactor {
     }
 }
 
-/// Gives a snapshot's chunks in order, even after another has been published. It was synced whole,
-/// so any damage is corruption.
+/// Frees a file that has lost its name. In one go, that would hold up the log's syncs.
+fn whittle(file: &dyn DiskFile) -> io::Result<()> {
+    for step in (0..file.size()? / FREE_EVERY_BYTES).rev() {
+        file.resize(step * FREE_EVERY_BYTES)?;
+        give_way();
+    }
+    Ok(())
+}
+
+/// Gives a snapshot's chunks in order, in a cluster even after another has been published. It was
+/// synced whole, so any damage is corruption.
 #[derive(Clone)]
 pub struct SnapshotReader {
     frames: FrameReader,
