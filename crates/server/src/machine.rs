@@ -47,7 +47,9 @@ pub(crate) fn memory_allowed() -> Result<u64> {
     system.refresh_processes_specifics(this_process, false, ProcessRefreshKind::nothing());
     let cgroup = system.process(pid).and_then(sysinfo::Process::cgroup_limits);
     let own = [Resource::As, Resource::Data].map(|resource| getrlimit(resource).current);
-    let limits = own.into_iter().flatten().chain(cgroup.map(|limits| limits.total_memory));
+    // These count address space, of which spare capacity and the allocator's gaps take as much again.
+    let own = own.into_iter().flatten().map(|address_space| address_space / 2);
+    let limits = own.chain(cgroup.map(|limits| limits.total_memory));
     Ok(limits.fold(system.total_memory(), u64::min))
 }
 

@@ -91,6 +91,22 @@ fn the_default_cap_on_memory_fits_under_a_limit_on_the_process() {
 }
 
 #[test]
+fn strings_that_grow_without_end_are_refused_before_they_exhaust_the_process() {
+    let piece = "x".repeat(1 << 20);
+    for (keys, refusal) in [(1, "-ERR string exceeds"), (3, "-ERR string exceeds"), (5, "-OOM")] {
+        let dir = tempdir().unwrap();
+        let server = Server::start(&mut serve_after(dir.path(), "ulimit -d 400000", ""));
+        let mut client = server.connect();
+        let mut replies = (0..).map(|n| client.call(&format!("APPEND {} {piece}", n % keys)));
+        assert!(replies.find(|reply| reply.starts_with('-')).unwrap().starts_with(refusal));
+        // Enough for a snapshot.
+        for n in 0..300 {
+            assert!(!client.call(&format!("SETRANGE 0 {} {piece}y", n % 2)).starts_with('-'));
+        }
+    }
+}
+
+#[test]
 fn a_backup_or_a_restore_that_fills_the_disk_says_so() {
     let dir = tempdir().unwrap();
     let server = Server::start(&mut serve(dir.path(), "--port 0 --memory"));
@@ -105,4 +121,5 @@ fn a_backup_or_a_restore_that_fills_the_disk_says_so() {
     assert_eq!(dir.path().read_dir().unwrap().count(), 0);
     assert!(limited("unlimited", "backup file").output().unwrap().status.success());
     assert!(refusal(&mut limited("10", "restore file")).contains("File too large"));
+    assert!(limited("unlimited", "restore file").output().unwrap().status.success());
 }

@@ -270,11 +270,17 @@ fn append(cx: &mut Call<'_>, args: Args<'_>) -> Result {
 
 /// Writes `bytes` at `offset`, or else at the end, and replies with the new length.
 fn splice(cx: &mut Call<'_>, key: &[u8], offset: Option<usize>, bytes: &[u8]) -> Result {
+    let longest = cx.host.settings.max_client_memory;
     let mut slot = cx.keys.find(cx.db, key);
     let len = slot.string()?.unwrap_or_default().len();
     let (offset, event) = offset.map_or((len, "append"), |offset| (offset, "setrange"));
     if offset + bytes.len() > MAX_BULK_BYTES {
         return Err(Error::fixed("ERR string exceeds maximum allowed size (proto-max-bulk-len)"));
+    }
+    // No client could SET or GET a longer one, and there is no room for the copy that growing it or
+    // taking a snapshot makes.
+    if offset + bytes.len() > longest.max(len) {
+        return Err(Error::fixed("ERR string exceeds maximum allowed size (max-client-memory)"));
     }
     slot.splice(offset, bytes, KeyEvent::string(event))?;
     cx.out.count(len.max(offset + bytes.len()));
