@@ -4,14 +4,16 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use mio::event::Source;
 use mio::net::TcpStream;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::server::{ClientCertVerifierBuilder, WebPkiClientVerifier};
-use rustls::{ClientConfig, Connection, RootCertStore, ServerConfig, ServerConnection};
+use rustls::server::{ClientCertVerifierBuilder, NoServerSessionStorage, WebPkiClientVerifier};
+use rustls::{
+    ClientConfig, Connection, Error, InvalidMessage, RootCertStore, ServerConfig, ServerConnection,
+};
 
 use crate::listener::Stream;
 
@@ -57,6 +59,7 @@ impl TlsFiles {
     fn server(&self, clients: Option<ClientCertVerifierBuilder>) -> Result<ServerConfig> {
         let builder = ServerConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()?;
+        let checks_clients = clients.is_some();
         let builder = match clients {
             None => builder.with_no_client_auth(),
             Some(verifier) => builder.with_client_cert_verifier(verifier.build()?),
@@ -64,7 +67,17 @@ impl TlsFiles {
         let key = self.key()?;
         let config = builder.with_single_cert(certificates(&self.cert, "tls-cert")?, key);
         let (cert, key) = (self.cert.display(), self.key.display());
-        config.with_context(|| format!("tls-key {key} does not go with tls-cert {cert}"))
+        let mut config = config.map_err(|error| match error {
+            Error::InconsistentKeys(_) => anyhow!("tls-key {key} does not go with tls-cert {cert}"),
+            Error::InvalidCertificate(why) => anyhow!("tls-cert {cert} cannot be used: {why}"),
+            other => anyhow!("tls-key {key} cannot be used: {other}"),
+        })?;
+        if checks_clients {
+            // rustls does not look at the certificate of a resumed session, which may have expired.
+            config.session_storage = Arc::new(NoServerSessionStorage {});
+            config.send_tls13_tickets = 0;
+        }
+        Ok(config)
     }
 
     fn key(&self) -> Result<PrivateKeyDer<'static>> {
@@ -142,6 +155,15 @@ impl Stream for TlsStream {
             let mut socket = Counted { socket: &self.socket, was_short: false };
             is_dry = self.session.read_tls(&mut socket)? > 0 && socket.was_short;
             let processed = self.session.process_new_packets();
+            if self.session.is_handshaking()
+                && matches!(
+                    processed,
+                    Err(Error::InvalidMessage(InvalidMessage::InvalidContentType))
+                )
+            {
+                // A plain client could make nothing of the alert.
+                _ = self.socket.write(b"-ERR this port speaks only TLS: use a rediss:// URL\r\n");
+            }
             // This sends the next step of the handshake, or the alert that says why it failed.
             self.flush()?;
             processed.map_err(io::Error::other)?;

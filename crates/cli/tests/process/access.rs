@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
-use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
+use rustls::{ClientConfig, ClientConnection, HandshakeKind, RootCertStore, StreamOwned};
 use tempfile::tempdir;
 
 use crate::support::{Client, Server, refusal, serve};
@@ -41,11 +41,11 @@ impl Authority {
     }
 
     /// Connects with a certificate from `issuer`, or with none.
-    fn connect(
-        &self,
-        server: &Server,
-        issuer: Option<&Self>,
-    ) -> Client<StreamOwned<ClientConnection, TcpStream>> {
+    fn connect(&self, server: &Server, issuer: Option<&Self>) -> TlsClient {
+        connect(server, self.config(issuer))
+    }
+
+    fn config(&self, issuer: Option<&Self>) -> Arc<ClientConfig> {
         let mut roots = RootCertStore::empty();
         roots.add(self.0.der().clone()).unwrap();
         let builder = ClientConfig::builder_with_provider(
@@ -59,10 +59,15 @@ impl Authority {
             }
             None => builder.with_no_client_auth(),
         };
-        let session =
-            ClientConnection::new(Arc::new(config), "localhost".try_into().unwrap()).unwrap();
-        Client::new(StreamOwned::new(session, server.connect().stream))
+        config.into()
     }
+}
+
+type TlsClient = Client<StreamOwned<ClientConnection, TcpStream>>;
+
+fn connect(server: &Server, config: Arc<ClientConfig>) -> TlsClient {
+    let session = ClientConnection::new(config, "localhost".try_into().unwrap()).unwrap();
+    Client::new(StreamOwned::new(session, server.connect().stream))
 }
 
 const TLS: &str = "--port 0 --memory --tls-cert cert.pem --tls-key key.pem";
@@ -77,7 +82,25 @@ fn with_a_certificate_the_port_speaks_only_tls() {
     assert!(client.call("GET big").trim_matches('"') == value);
     assert_eq!(client.call("QUIT"), "OK");
     assert_eq!(client.reply(), None);
-    assert_eq!(server.connect().try_call("PING"), None);
+    assert!(server.connect().call("PING").starts_with("-ERR this port speaks only TLS"));
+}
+
+#[test]
+fn a_client_certificate_is_checked_on_every_connection() {
+    for (arguments, second) in
+        [("", HandshakeKind::Resumed), ("--tls-client-ca ca.pem", HandshakeKind::Full)]
+    {
+        let dir = tempdir().unwrap();
+        let authority = Authority::new(dir.path());
+        let server = Server::start(&mut serve(dir.path(), &format!("{TLS} {arguments}")));
+        let config = authority.config(Some(&authority));
+        let kinds = [(); 2].map(|()| {
+            let mut client = connect(&server, Arc::clone(&config));
+            assert_eq!(client.call("PING"), "PONG");
+            client.stream.conn.handshake_kind().unwrap()
+        });
+        assert_eq!(kinds, [HandshakeKind::Full, second]);
+    }
 }
 
 #[test]

@@ -6,6 +6,8 @@ use redis::{
     ClientTlsConfig, ConnectionAddr, ConnectionInfo, IntoConnectionInfo, RedisConnectionInfo,
     TlsCertificates,
 };
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
 
 use super::dial::tcp_settings;
 use crate::{Error, Result};
@@ -108,6 +110,10 @@ fn take_certificates(query: &mut Query) -> Result<Option<TlsCertificates>, Strin
         _ => return Err("cert and key go together".into()),
     };
     let root_cert = read("cacert")?;
+    let has_certificate = |pem: &[u8]| CertificateDer::from_pem_slice(pem).is_ok();
+    if !root_cert.as_deref().is_none_or(has_certificate) {
+        return Err("cacert holds no valid PEM certificate".into());
+    }
     let has_any = client_tls.is_some() || root_cert.is_some();
     Ok(has_any.then_some(TlsCertificates { client_tls, root_cert }))
 }

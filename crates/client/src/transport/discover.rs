@@ -114,23 +114,19 @@ pub(super) enum Role {
 /// Takes one round trip, and needs no permissions: a server that knows a command checks its
 /// arguments first. Leasehold is told apart first, because it answers Redis's discovery too.
 async fn greet(info: &ConnectionInfo) -> Result<(MultiplexedConnection, Role), Failure> {
-    let mut connection = dial(info).await?;
-    let mut questions = redis::pipe();
-    questions.cmd("HELLO").cmd("LOCK.RENEW");
-    let replies = connection.req_packed_commands(&questions, 0, 2).await?;
-    let (hello, probe): (Value, Value) = match <[Value; 2]>::try_from(replies) {
-        Ok(pair) => pair.into(),
-        Err(_) => return Err(Failure::Broken("the greeting was cut short".into())),
-    };
+    let connection = dial(info).await?;
+    let ask = async |name| connection.clone().send_packed_command(&cmd(name)).await;
+    // Not a pipeline, which would lose the one reply of a server that then hangs up.
+    let (hello, probe) = tokio::join!(ask("HELLO"), ask("LOCK.RENEW"));
     let is_unknown = |error: &RedisError| error.to_string().contains("unknown command");
-    let hello: HashMap<String, Value> = match hello.extract_error() {
+    let hello: HashMap<String, Value> = match hello?.extract_error() {
         Ok(fields) => from_redis_value(fields)?,
         // Some proxies do not have it.
         Err(error) if is_unknown(&error) => HashMap::new(),
         Err(error) => return Err(error.into()),
     };
     let says = |field, text: &str| hello.get(field) == Some(&Value::BulkString(text.into()));
-    let role = match probe.extract_error() {
+    let role = match probe?.extract_error() {
         Err(error) if !is_unknown(&error) => match error.into() {
             Failure::Final(_) => Role::Leasehold,
             not_ready => return Err(not_ready),

@@ -92,6 +92,11 @@ impl From<RedisError> for Failure {
         if let Some(detail) = error.detail().filter(|it| it.starts_with("max number of clients")) {
             return Self::NotReady(detail.into());
         }
+        if let Some(detail) =
+            error.detail().filter(|it| it.starts_with("this port speaks only TLS"))
+        {
+            return Self::Final(Error::Refused(detail.into()));
+        }
         if kind == ErrorKind::AuthenticationFailed {
             return Self::Final(Error::Refused("the user name or password is wrong".into()));
         }

@@ -176,6 +176,10 @@ async fn urls_carry_passwords_certificates_and_socket_paths() {
     assert_eq!(local.lock("key").acquire_within(ms(20)).await.unwrap_err(), Error::Busy);
     assert_eq!(local.inspect("key").await.unwrap().unwrap().holders.len(), 1);
 
+    for login in ["", ":se%2Ccret@"] {
+        let plain = Client::connect(&format!("redis://{login}{}", site.address)).await;
+        assert!(plain.as_ref().unwrap_err().to_string().contains("rediss://"), "{plain:?}");
+    }
     for (url, expected) in [
         (format!("unix://{socket}"), "the server refused: it needs a password"),
         (format!("unix://{socket}?pass=cret"), "the server refused: the user name or password"),
@@ -185,7 +189,15 @@ async fn urls_carry_passwords_certificates_and_socket_paths() {
         (format!("redis://{}?db=2", site.address), "bad server URL: db, user and pass are"),
         (format!("redis://{}?user=me", site.address), "bad server URL: db, user and pass are"),
         (format!("rediss://{}?pass=cret", site.address), "bad server URL: db, user and pass are"),
-        (flattened, "bad server URL: cacert, cert and key need"),
+        (flattened, "bad server URL: cacert holds no valid PEM"),
+        (
+            format!("rediss://{}?cacert={key}", site.address),
+            "bad server URL: cacert holds no valid",
+        ),
+        (
+            format!("rediss://{}?cert={cert}&key={cert}", site.address),
+            "bad server URL: cacert, cert and key need",
+        ),
         (" ".into(), "the server URL is empty"),
     ] {
         let message = Client::connect(&url).await.unwrap_err().to_string();
