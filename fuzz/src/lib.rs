@@ -21,7 +21,8 @@ use leasehold_wal::Options;
 /// Divides an input into parts, so that a mutation has no lengths to keep right.
 const SEPARATOR: &[u8] = b"\xf5\xf6\xf7";
 
-const SMALL_FILES: Options = Options { segment_bytes: 20 << 10, min_log_bytes: 1 << 20, seed: 1 };
+const SMALL_FILES: Options =
+    Options { segment_bytes: 20 << 10, min_log_bytes: 1 << 20, is_read_back: false, seed: 1 };
 
 fn parts(mut input: &[u8]) -> Vec<&[u8]> {
     let mut parts = Vec::new();

@@ -28,6 +28,8 @@ pub(crate) enum Contents {
 impl Store {
     /// Opens a directory in `Format::ClusterMember`.
     pub fn open(disk: Arc<dyn Disk>, options: Options) -> Result<Self, Error> {
+        // A follower that has fallen behind is sent records from the files.
+        let options = Options { is_read_back: true, ..options };
         let (mut index, mut last_chunk) = (Index::new(options), Vec::new());
         let mut chunks = 0;
         let files = leasehold_wal::recover(Arc::clone(&disk), options, |stored| match stored {

@@ -6,8 +6,10 @@ use std::os::unix::fs::{DirBuilderExt, FileExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rustix::fs::{AtFlags, Dir, DirEntry, Mode, OFlags};
+use rustix::fs::{AtFlags, Dir, DirEntry, Mode, OFlags, StatxFlags};
+use rustix::io::ReadWriteFlags;
 
+use crate::blocks::BLOCK_BYTES;
 use crate::{Error, Result};
 
 /// One directory. Changes to its names are durable only after `sync`.
@@ -33,6 +35,16 @@ pub trait DiskFile: Send + Sync {
     fn sync(&self) -> io::Result<()>;
     /// Makes the next reads come from the disk and not from the page cache.
     fn drop_cache(&self) -> io::Result<()>;
+
+    /// Promises that all further calls write whole blocks, from memory that is aligned to a block.
+    fn expect_only_blocks(&self) -> io::Result<()> {
+        Ok(())
+    }
+
+    /// Writes bytes and makes them durable, though not necessarily any earlier write.
+    fn write_synced(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        self.write_at(offset, &[bytes]).and_then(|()| self.sync())
+    }
 }
 
 /// A real directory, locked against other processes while it lives.
@@ -138,5 +150,27 @@ impl DiskFile for File {
 
     fn drop_cache(&self) -> io::Result<()> {
         Ok(rustix::fs::fadvise(self, 0, None, rustix::fs::Advice::DontNeed)?)
+    }
+
+    /// Bypasses the page cache, if the file system says that it can for blocks of our size.
+    fn expect_only_blocks(&self) -> io::Result<()> {
+        let fits = |alignment: u32| (1..=BLOCK_BYTES).contains(&alignment.into());
+        let status = rustix::fs::statx(self, "", AtFlags::EMPTY_PATH, StatxFlags::DIOALIGN);
+        if status.is_ok_and(|it| fits(it.stx_dio_mem_align) && fits(it.stx_dio_offset_align)) {
+            rustix::fs::fcntl_setfl(self, OFlags::DIRECT)?;
+        }
+        Ok(())
+    }
+
+    /// One call, and on a disk that can force a write through its cache, one request.
+    fn write_synced(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        let write =
+            || rustix::io::pwritev2(self, &[IoSlice::new(bytes)], offset, ReadWriteFlags::DSYNC);
+        match rustix::io::retry_on_intr(write)? {
+            all if all == bytes.len() => Ok(()),
+            some => {
+                self.write_all_at(&bytes[some..], offset + some as u64).and_then(|()| self.sync())
+            }
+        }
     }
 }

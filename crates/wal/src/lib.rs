@@ -3,6 +3,7 @@
 //! A record is on disk when `Log::append` returns, and `recover` gives back every such record or
 //! says which file is damaged. docs/storage.md describes the files.
 
+mod blocks;
 mod disk;
 mod error;
 #[cfg(feature = "fake")]
@@ -36,13 +37,15 @@ pub struct Options {
     pub segment_bytes: u64,
     /// The least log that makes a snapshot due.
     pub min_log_bytes: u64,
+    /// Whether records are read back while the log grows, and so belong in the page cache.
+    pub is_read_back: bool,
     /// Salts the checksums. Clients must not be able to guess it.
     pub seed: u64,
 }
 
 impl Options {
     pub fn new(seed: u64) -> Self {
-        Self { segment_bytes: 8 << 20, min_log_bytes: 32 << 20, seed }
+        Self { segment_bytes: 8 << 20, min_log_bytes: 32 << 20, is_read_back: false, seed }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::blocks::BlockWriter;
 use crate::frame::Kind;
 use crate::segment::{self, Segment};
 use crate::{Disk, Options, Result};
@@ -11,6 +12,7 @@ pub struct Log {
     options: Options,
     salts: fastrand::Rng,
     segment: Segment,
+    blocks: BlockWriter,
     /// About the size of the latest snapshot and of the log after it.
     stored_bytes: u64,
 }
@@ -45,8 +47,14 @@ impl Log {
         salts: fastrand::Rng,
         segment: Segment,
         stored_bytes: u64,
-    ) -> Self {
-        Self { disk, options, salts, segment, stored_bytes }
+    ) -> Result<Self> {
+        let log =
+            Self { disk, options, salts, segment, blocks: BlockWriter::default(), stored_bytes };
+        log.prepare_segment().map(|()| log)
+    }
+
+    fn prepare_segment(&self) -> Result {
+        if self.options.is_read_back { Ok(()) } else { self.segment.bypass_cache(&self.disk) }
     }
 
     /// Writes record `number`, given in parts, and returns once it is on disk. `live_bytes` is
@@ -59,10 +67,17 @@ impl Log {
         if new_segment {
             let next = Segment::create(&self.disk, number, self.salts.u64(..), segment_bytes)?;
             // The marker tells recovery to expect another file, so it follows that file's creation.
-            std::mem::replace(&mut self.segment, next).write(&self.disk, Kind::End, &[])?;
+            std::mem::replace(&mut self.segment, next).write(
+                &self.disk,
+                &mut self.blocks,
+                Kind::End,
+                &[],
+            )?;
+            self.prepare_segment()?;
         }
         let position = self.segment.end();
-        self.stored_bytes += self.segment.write(&self.disk, Kind::Data, payload)?;
+        self.stored_bytes +=
+            self.segment.write(&self.disk, &mut self.blocks, Kind::Data, payload)?;
 
         // A snapshot is due once it would halve the files, which keeps the cost of snapshots linear
         // in the writes. It frees the most just after a new segment, so it waits for one unless

@@ -67,7 +67,7 @@ pub fn recover(
     compactor.retire_log(coverage.after)?;
     let last = segment.next - 1;
     Ok(Recovered {
-        log: Log::new(disk, options, salts, segment, coverage.bytes + log_bytes),
+        log: Log::new(disk, options, salts, segment, coverage.bytes + log_bytes)?,
         compactor,
         last,
     })

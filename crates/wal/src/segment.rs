@@ -7,11 +7,11 @@
 use std::io;
 use std::sync::Arc;
 
+use crate::blocks::{BLOCK_BYTES, BlockWriter};
 use crate::frame::{FileHeader, FrameHeader, FrameReader, HEADER_BYTES, Kind};
 use crate::layout::{self, Context, Listing, corrupt};
 use crate::{Disk, DiskFile, Format, Position, Result, give_way};
 
-pub(crate) const BLOCK_BYTES: u64 = 4096;
 const MAGIC: [u8; 8] = *b"LEASELOG";
 static ZEROS: [u8; 64 << 10] = [0; 64 << 10];
 
@@ -80,6 +80,11 @@ impl Segment {
         Ok((Self { file, name, header, offset, next }, ended))
     }
 
+    /// Copying a record to the page cache, and writing it back from there, adds a tenth to a sync.
+    pub fn bypass_cache(&self, disk: &Arc<dyn Disk>) -> Result {
+        self.file.expect_only_blocks().context(disk, "open", &self.name)
+    }
+
     pub fn end(&self) -> Position {
         Position { segment: self.header.number, offset: self.offset }
     }
@@ -91,13 +96,17 @@ impl Segment {
     }
 
     /// Writes and syncs one frame, and returns the room that it took.
-    pub fn write(&mut self, disk: &Arc<dyn Disk>, kind: Kind, payload: &[&[u8]]) -> Result<u64> {
+    pub fn write(
+        &mut self,
+        disk: &Arc<dyn Disk>,
+        blocks: &mut BlockWriter,
+        kind: Kind,
+        payload: &[&[u8]],
+    ) -> Result<u64> {
         let frame = FrameHeader::new(self.header.salt, kind, self.next, payload);
         let (header, size) = (frame.encode(self.header.salt), padded(frame.len));
-        let padding = &ZEROS[..(size - frame.len) as usize - HEADER_BYTES];
-        let parts = [&[&header[..]], payload, &[padding]].concat();
-        self.file.write_at(self.offset, &parts).context(disk, "write", &self.name)?;
-        self.file.sync().context(disk, "sync", &self.name)?;
+        let parts = [&[&header[..]], payload].concat();
+        blocks.write(&*self.file, self.offset, &parts).context(disk, "write", &self.name)?;
         self.offset += size;
         self.next += u64::from(kind == Kind::Data);
         Ok(size)

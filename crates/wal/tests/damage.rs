@@ -7,8 +7,12 @@ use leasehold_wal::{Directory, Disk, Error, Format, Options, Recovered, Replay, 
 
 const BLOCK: usize = 4096;
 /// Room for a header, six one-block records and an end marker.
-const OPTIONS: Options =
-    Options { segment_bytes: 8 * BLOCK as u64, min_log_bytes: 1 << 30, seed: 1 };
+const OPTIONS: Options = Options {
+    segment_bytes: 8 * BLOCK as u64,
+    min_log_bytes: 1 << 30,
+    is_read_back: false,
+    seed: 1,
+};
 
 fn segment(first: u64) -> String {
     format!("log-{first:020}")
@@ -173,4 +177,29 @@ fn a_real_directory_is_locked_and_takes_records_larger_than_a_segment() {
     }
     drop(log);
     assert_eq!(open_any(Directory::open(&path).unwrap()).unwrap().1, [1, 2, 3]);
+}
+
+#[test]
+fn records_of_any_length_come_back_whole_from_a_real_directory() {
+    let (scratch, mut rng) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(1));
+    let mut written: Vec<Vec<u8>> = Vec::new();
+    // With its header, a record ends before, on and after the edge of a block and of the buffer.
+    for edge in [BLOCK, 1 << 20, 2 << 20, BLOCK] {
+        let mut replayed = Vec::new();
+        let recovered =
+            recover(Directory::open(scratch.path()).unwrap(), Options::new(1), |stored| {
+                if let Replay::Record { payload, .. } = stored {
+                    replayed.push(payload.to_vec());
+                }
+                Ok(())
+            });
+        assert!(replayed == written);
+        let mut log = recovered.unwrap().log;
+        for len in [edge - 41, edge - 40, edge - 39, edge] {
+            let payload = written.push_mut((0..len).map(|_| rng.u8(..)).collect());
+            let (first, second) = payload.split_at(rng.usize(..len));
+            let parts = [first.to_vec(), second.to_vec()];
+            log.append(written.len() as u64, &[&parts[0], &parts[1]], 0).unwrap();
+        }
+    }
 }

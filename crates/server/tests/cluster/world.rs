@@ -69,7 +69,11 @@ impl World {
         }
         let segment_bytes = 32 << rng.u8(10..13);
         Self {
-            options: Options { segment_bytes, min_log_bytes: 1 << rng.u8(15..20), seed },
+            options: Options {
+                segment_bytes,
+                min_log_bytes: 1 << rng.u8(15..20),
+                ..Options::new(seed)
+            },
             rng,
             now: 0,
             servers,

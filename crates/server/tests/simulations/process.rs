@@ -29,8 +29,11 @@ impl Process {
         machine: &Machine,
         rng: &mut Rng,
     ) -> Result<Option<Self>, String> {
-        let options =
-            Options { segment_bytes: 32 << 10, min_log_bytes: 48 << 10, seed: rng.u64(..) };
+        let options = Options {
+            segment_bytes: 32 << 10,
+            min_log_bytes: 48 << 10,
+            ..Options::new(rng.u64(..))
+        };
         let mut recovery = Machine::recovery(settings());
         let store = match storage::recover(Arc::new(disk.clone()), options, &mut recovery) {
             Ok(store) => store,
