@@ -5,13 +5,13 @@ mod office;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use leasehold_resp::Writer;
+use leasehold_resp::{Writer, peek_request};
 
 use crate::call::{Args, Call, Flow, Origin};
 use crate::commands::{self, Command, Flags, transaction};
 use crate::effect::UnreadableEffect;
 use crate::host::{Host, serve_waiters};
-use crate::keyspace::{DbId, Fence, Keyspace, SnapshotCursor};
+use crate::keyspace::{DbId, Fence, Hint, Keyspace, SnapshotCursor, WARM_BATCH};
 use crate::limits::{AUTHENTICATION_MILLIS, Pace};
 use crate::script::Interpreter;
 use crate::session::{ClientKey, Peer, Replies};
@@ -173,6 +173,26 @@ impl Engine {
             Some(_) => Pace::Quick,
             None => commands::pace(&*self.scripts, command, args),
         }
+    }
+
+    /// Prepares for the first few of a client's `unrun` requests, so that they run sooner. Returns
+    /// the length of those that are left.
+    #[inline]
+    pub fn look_ahead(&self, client: ClientKey, mut unrun: &[u8]) -> usize {
+        /// Hashing a longer name twice would cost more than it saves.
+        const LONGEST_NAME: usize = 128;
+        let db = self.host.sessions[client].preferences.db;
+        if !self.keys.may_be_cold(db) {
+            return 0;
+        }
+        let requests = std::iter::from_fn(|| peek_request(&mut unrun)).take(WARM_BATCH);
+        let hints = requests.map(|[name, first, second, third]| {
+            let is_script = name.get(..4).is_some_and(|it| it.eq_ignore_ascii_case(b"eval"));
+            Hint { key: if is_script { third } else { first }, field: second }
+        });
+        self.keys
+            .warm(db, hints.filter(|hint| hint.key.len().max(hint.field.len()) <= LONGEST_NAME));
+        unrun.len()
     }
 
     /// The time from which a command goes into the slow log, unless that is off.

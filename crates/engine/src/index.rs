@@ -93,6 +93,12 @@ impl Index {
         Some(self.shards[self.shard(hash)].find(spread(hash.tag()), is_match)?.address())
     }
 
+    /// The address of a name that very likely has this hash, found without reading it.
+    #[inline]
+    pub fn guess(&self, hash: KeyHash) -> Option<u64> {
+        self.find(hash, |_| true)
+    }
+
     /// Adds a name that is absent, and returns how many links had to be rehashed to make room.
     #[inline]
     pub fn insert(&mut self, hash: KeyHash, address: u64) -> usize {

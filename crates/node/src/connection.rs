@@ -134,6 +134,7 @@ impl Connection {
     fn run(&mut self, turn: &mut Turn<'_>, input: &[u8]) -> (usize, u64) {
         let Turn { engine, client, slowest, stopwatch } = turn;
         let (mut rest, mut work, mut parsed) = (input, 0, Vec::with_capacity(8));
+        let mut unseen = input.len();
         self.state = loop {
             if self.is_backlogged(rest.len()) {
                 break State::Backlogged;
@@ -166,6 +167,9 @@ impl Connection {
             if *slowest < Pace::Slow && engine.pace(*client, args) > *slowest {
                 work += len as u64;
                 break State::Queued;
+            }
+            if rest.len() <= unseen && rest.len() > len {
+                unseen = engine.look_ahead(*client, rest);
             }
             let unrun = rest;
             rest = &rest[len..];

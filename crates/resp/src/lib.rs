@@ -12,6 +12,6 @@ pub use number::{format_double, parse_integer};
 pub use reader::{Malformed, Token, read_token};
 pub use request::{
     MAX_ARGUMENTS, MAX_BULK_BYTES, MAX_INLINE_BYTES, Parsed, ProtocolError, RequestParser,
-    encode_request,
+    encode_request, peek_request,
 };
 pub use writer::{Protocol, Writer};

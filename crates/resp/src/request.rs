@@ -93,6 +93,21 @@ impl RequestParser {
     }
 }
 
+/// Passes over the request at the start of `input` if it is whole and has under ten arguments.
+/// Returns the first four, with empty ones for any that it lacks.
+#[inline]
+pub fn peek_request<'a>(input: &mut &'a [u8]) -> Option<[&'a [u8]; 4]> {
+    let [b'*', count @ b'1'..=b'9', b'\r', b'\n', ..] = **input else { return None };
+    let mut cursor = Cursor { offset: 4, arguments_left: usize::from(count - b'0') };
+    let mut first = [&[][..]; 4];
+    let mut places = first.iter_mut();
+    let keep = |arg| places.next().into_iter().for_each(|place| *place = arg);
+    cursor.advance(input, keep).ok()?.then(|| {
+        *input = &input[cursor.offset..];
+        first
+    })
+}
+
 impl Cursor {
     /// Passes over each whole argument, and tells whether that was all of them.
     #[inline(always)]

@@ -37,6 +37,11 @@ impl List {
         self.bytes + self.packs.len() * PACK_OVERHEAD
     }
 
+    #[inline]
+    pub(super) fn warm(&self) {
+        self.only.warm();
+    }
+
     /// The items from `index` to the back.
     pub fn iter_from(&self, index: usize) -> impl Iterator<Item = &[u8]> {
         let (pack, index) = if self.packs.is_empty() { (0, index) } else { self.locate(index) };

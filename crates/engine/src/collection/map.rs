@@ -119,6 +119,15 @@ impl Map {
         }
     }
 
+    #[inline]
+    pub(super) fn warm(&self) -> Option<&Table> {
+        match &self.layout {
+            Layout::Small(pack) => pack.warm(),
+            Layout::Large(large) => return Some(&large.table),
+        }
+        None
+    }
+
     pub fn footprint(&self) -> usize {
         match &self.layout {
             Layout::Small(pack) => pack.size(),

@@ -10,6 +10,7 @@ use ahash::RandomState;
 
 pub(crate) use self::list::{End, List};
 pub(crate) use self::map::{Map, score};
+use self::table::Table;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -142,6 +143,18 @@ impl Collection {
             Self::List(list) => {
                 let items = list.iter_from(range.start).take(range.len());
                 Box::new(items.map(|item| Edit::Push { end: End::Back, item }))
+            }
+        }
+    }
+
+    /// Brings a small collection into the processor's cache. A large map gives its table instead.
+    #[inline]
+    pub fn warm(&self) -> Option<&Table> {
+        match self {
+            Self::Map(_, map) => map.warm(),
+            Self::List(list) => {
+                list.warm();
+                None
             }
         }
     }

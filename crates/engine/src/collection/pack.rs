@@ -17,6 +17,11 @@ impl Pack {
         self.bytes.len()
     }
 
+    #[inline]
+    pub fn warm(&self) {
+        std::hint::black_box((self.bytes.first().copied(), self.bytes.last().copied()));
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = &[u8]> {
         let mut rest = &self.bytes[..];
         std::iter::from_fn(move || take_bytes(&mut rest))

@@ -72,6 +72,21 @@ impl Table {
         Some(self.pair(self.find(field).1?))
     }
 
+    #[inline]
+    pub(crate) fn hash(&self, field: &[u8]) -> KeyHash {
+        KeyHash::of(&self.hasher, field)
+    }
+
+    #[inline]
+    pub(crate) fn guess(&self, hash: KeyHash) -> Option<usize> {
+        self.index.guess(hash).map(|at| at as usize)
+    }
+
+    #[inline]
+    pub(crate) fn warm(&self, at: usize) {
+        std::hint::black_box(self.pair(at).0.first().copied());
+    }
+
     /// Returns the new pair, and the one that it replaced.
     pub(super) fn insert(&mut self, field: &[u8], value: &[u8]) -> (&Pair, Option<Pair>) {
         let (pair, (hash, found)) = (Pair::new(field, value), self.find(field));
@@ -152,7 +167,7 @@ impl Table {
     }
 
     fn find(&self, field: &[u8]) -> (KeyHash, Option<usize>) {
-        let hash = KeyHash::of(&self.hasher, field);
+        let hash = self.hash(field);
         let found = self.index.find(hash, |at| self.pair(at as usize).split().0 == field);
         (hash, found.map(|at| at as usize))
     }

@@ -16,6 +16,7 @@ mod snapshot;
 mod stats;
 mod store;
 mod walk;
+mod warm;
 mod watch;
 
 use ahash::RandomState;
@@ -39,6 +40,7 @@ pub use self::stats::Histogram;
 use self::stats::LockStats;
 pub(crate) use self::store::string_footprint;
 use self::walk::Sweep;
+pub(crate) use self::warm::{Hint, WARM_BATCH};
 use self::watch::Watches;
 use crate::effect::{Change, Effect, UnreadableEffect};
 use crate::limits::{DATABASES, MAX_MEMORY_CAP, Meter, work};

@@ -189,6 +189,29 @@ impl Store {
         Entry { key, value, annex, deadline, fence: Fence(fence), mark }
     }
 
+    /// Brings both ends of an entry into the processor's cache.
+    #[inline]
+    pub fn warm(&self, place: Place) {
+        let class = &self.classes[usize::from(place.class) % CLASSES];
+        let (page, slot) = class.locate(place.index);
+        let page = &class.pages[page];
+        let bytes = &page.bytes[slot * class.slot_bytes..][..class.slot_bytes];
+        let boxed = page.boxed.get(slot).map(|it| (it.key.len(), it.annex.len(), it.used_at));
+        std::hint::black_box((bytes[0], bytes[bytes.len() - 1], boxed));
+    }
+
+    #[inline]
+    pub fn boxed_value(&self, place: Place) -> Value<'_> {
+        self.boxed_at(place).value.view()
+    }
+
+    #[inline]
+    fn boxed_at(&self, place: Place) -> &Boxed {
+        let class = &self.classes[usize::from(place.class) % CLASSES];
+        let (page, slot) = class.locate(place.index);
+        &class.pages[page].boxed[slot]
+    }
+
     /// The keys of the collections that have no elements.
     pub fn empty_collections(&self) -> impl Iterator<Item = &[u8]> {
         let boxed = self.classes[usize::from(BOXED)].pages.iter().flat_map(|page| &page.boxed);
@@ -197,9 +220,7 @@ impl Store {
     }
 
     pub fn used_at(&self, place: Place) -> ServerTime {
-        let class = &self.classes[usize::from(place.class)];
-        let (page, slot) = class.locate(place.index);
-        class.pages[page].boxed[slot].used_at
+        self.boxed_at(place).used_at
     }
 
     pub fn mark_used(&mut self, place: Place, now: ServerTime) {
