@@ -99,6 +99,14 @@ impl Index {
         self.find(hash, |_| true)
     }
 
+    /// Brings the links beside which a new one would go into the processor's cache.
+    #[inline]
+    pub fn warm_vacancy(&self, hash: KeyHash) {
+        let shard = &self.shards[self.shard(hash)];
+        let first = spread(hash.tag()) as usize & (shard.num_buckets() - 1);
+        std::hint::black_box((first..first + 6).find_map(|at| shard.get_bucket(at)).copied());
+    }
+
     /// Adds a name that is absent, and returns how many links had to be rehashed to make room.
     #[inline]
     pub fn insert(&mut self, hash: KeyHash, address: u64) -> usize {

@@ -78,8 +78,8 @@ impl Table {
     }
 
     #[inline]
-    pub(crate) fn guess(&self, hash: KeyHash) -> Option<usize> {
-        self.index.guess(hash).map(|at| at as usize)
+    pub(crate) fn index(&self) -> &Index {
+        &self.index
     }
 
     #[inline]

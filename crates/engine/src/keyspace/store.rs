@@ -201,8 +201,8 @@ impl Store {
     }
 
     #[inline]
-    pub fn boxed_value(&self, place: Place) -> Value<'_> {
-        self.boxed_at(place).value.view()
+    pub fn boxed_value(&self, place: Place) -> Option<Value<'_>> {
+        place.is_boxed().then(|| self.boxed_at(place).value.view())
     }
 
     #[inline]

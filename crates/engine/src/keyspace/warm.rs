@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 
 use super::store::Place;
 use super::{DbId, Keyspace, Value};
+use crate::index::{Index, KeyHash};
 
 /// About as many misses as a core can have outstanding.
 pub(crate) const WARM_BATCH: usize = 16;
@@ -30,24 +31,35 @@ impl Keyspace {
 
     pub(crate) fn warm<'a>(&self, db: DbId, hints: impl Iterator<Item = Hint<'a>>) {
         let db = &self.dbs[db];
-        let hashes: Batch<_> = hints.map(|hint| (db.hash(hint.key), hint.field)).collect();
-        let places: Batch<(Place, _)> = hashes
-            .iter()
-            .filter_map(|(hash, field)| Some((db.index.guess(*hash)?.into(), *field)))
-            .collect();
-        places.iter().for_each(|(place, _)| db.store.warm(*place));
+        let keys = hints.map(|hint| (&db.index, db.hash(hint.key), hint.field)).collect();
+        let found = guess_all(keys);
+        found.iter().for_each(|(address, _)| db.store.warm(Place::from(*address)));
 
-        let mut tables = Batch::new();
-        for (place, field) in places.into_iter().filter(|(place, _)| place.is_boxed()) {
-            match db.store.boxed_value(place) {
-                Value::String(value) => _ = black_box(value.first().copied()),
-                Value::Collection(collection) => {
-                    tables.extend(collection.warm().map(|table| (table, table.hash(field))));
+        let mut fields = Batch::new();
+        for (address, field) in found {
+            match db.store.boxed_value(address.into()) {
+                Some(Value::String(value)) => _ = black_box(value.first().copied()),
+                Some(Value::Collection(collection)) => {
+                    let table = collection.warm();
+                    fields.extend(table.map(|table| (table.index(), table.hash(field), table)));
                 }
+                None => {}
             }
         }
-        let pairs: Batch<_> =
-            tables.iter().filter_map(|(table, hash)| Some((table, table.guess(*hash)?))).collect();
-        pairs.into_iter().for_each(|(table, at)| table.warm(at));
+        guess_all(fields).into_iter().for_each(|(at, table)| table.warm(at as usize));
     }
+}
+
+/// The likely address of each name that is present, with what came along with the name.
+#[inline]
+fn guess_all<T: Copy>(names: Batch<(&Index, KeyHash, T)>) -> Batch<(u64, T)> {
+    let guesses: Batch<_> = names.iter().map(|(index, hash, _)| index.guess(*hash)).collect();
+    let mut found = Batch::new();
+    for (&(index, hash, along), guess) in names.iter().zip(guesses) {
+        match guess {
+            Some(address) => found.push((address, along)),
+            None => index.warm_vacancy(hash),
+        }
+    }
+    found
 }
