@@ -8,7 +8,8 @@ use crate::layout::{self, Context, Listing, SNAPSHOT, UNFINISHED_SNAPSHOT, corru
 use crate::{Disk, DiskFile, Format, Options, Result, give_way, mark, segment};
 
 const MAGIC: [u8; 8] = *b"LEASESNP";
-/// Syncing as the snapshot grows keeps a backlog of writes from delaying the log's own syncs.
+/// A snapshot is synced and dropped from the page cache as it grows. All at once, the first would
+/// delay the log's own syncs, and the second would keep a core from the loop.
 const SYNC_EVERY_BYTES: u64 = 2 << 20;
 const FREE_EVERY_BYTES: u64 = 8 << 20;
 
@@ -135,7 +136,8 @@ impl Compactor {
         draft.chunks += 1;
         draft.size += HEADER_BYTES as u64 + frame.len;
         if draft.size - draft.synced >= SYNC_EVERY_BYTES {
-            draft.file.sync().context(disk, "sync", UNFINISHED_SNAPSHOT)?;
+            let settled = draft.file.sync().and_then(|()| draft.file.drop_cache());
+            settled.context(disk, "sync", UNFINISHED_SNAPSHOT)?;
             draft.synced = draft.size;
         }
         Ok(draft)
