@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, IoSlice};
-use std::os::unix::fs::{DirBuilderExt, FileExt};
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use rustix::fs::{AtFlags, Dir, DirEntry, Mode, OFlags, StatxFlags};
 use rustix::io::ReadWriteFlags;
 
 use crate::blocks::BLOCK_BYTES;
-use crate::{Error, Result};
+use crate::{Error, Result, give_way};
 
 /// One directory. Changes to its names are durable only after `sync`.
 pub trait Disk: Send + Sync {
@@ -35,6 +35,12 @@ pub trait DiskFile: Send + Sync {
     fn sync(&self) -> io::Result<()>;
     /// Makes the next reads come from the disk and not from the page cache.
     fn drop_cache(&self) -> io::Result<()>;
+
+    /// Empties the file in steps if it has no name left. Closing it would do that in one go, and
+    /// hold up the log's syncs.
+    fn free_if_unnamed(&self) -> io::Result<()> {
+        Ok(())
+    }
 
     /// Promises that all further calls write whole blocks, from memory that is aligned to a block.
     fn expect_only_blocks(&self) -> io::Result<()> {
@@ -150,6 +156,18 @@ impl DiskFile for File {
 
     fn drop_cache(&self) -> io::Result<()> {
         Ok(rustix::fs::fadvise(self, 0, None, rustix::fs::Advice::DontNeed)?)
+    }
+
+    fn free_if_unnamed(&self) -> io::Result<()> {
+        const STEP_BYTES: u64 = 8 << 20;
+        let status = self.metadata()?;
+        if status.nlink() == 0 {
+            for step in (0..status.len() / STEP_BYTES).rev() {
+                self.set_len(step * STEP_BYTES)?;
+                give_way();
+            }
+        }
+        Ok(())
     }
 
     /// Bypasses the page cache, if the file system says that it can for blocks of our size.

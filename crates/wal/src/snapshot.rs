@@ -1,6 +1,5 @@
 //! Writing and reading the snapshot, and retiring the log that it replaces.
 
-use std::io;
 use std::sync::Arc;
 
 use crate::frame::{FileHeader, FrameHeader, FrameReader, HEADER_BYTES, Kind};
@@ -11,7 +10,6 @@ const MAGIC: [u8; 8] = *b"LEASESNP";
 /// A snapshot is synced and dropped from the page cache as it grows. All at once, the first would
 /// delay the log's own syncs, and the second would keep a core from the loop.
 const SYNC_EVERY_BYTES: u64 = 2 << 20;
-const FREE_EVERY_BYTES: u64 = 8 << 20;
 
 /// The slow work on a directory, meant for another thread than the `Log`'s.
 pub struct Compactor {
@@ -77,7 +75,7 @@ impl Compactor {
         // A cluster's old snapshot may still be on its way to a follower.
         let replaced = self.disk.open(SNAPSHOT).ok().filter(|_| format == Format::Standalone);
         layout::publish(&self.disk, UNFINISHED_SNAPSHOT, SNAPSHOT)?;
-        replaced.map_or(Ok(()), |file| whittle(&*file)).context(
+        replaced.map_or(Ok(()), |file| file.free_if_unnamed()).context(
             &self.disk,
             "free the old",
             SNAPSHOT,
@@ -142,15 +140,6 @@ impl Compactor {
         }
         Ok(draft)
     }
-}
-
-/// Frees a file that has lost its name. In one go, that would hold up the log's syncs.
-fn whittle(file: &dyn DiskFile) -> io::Result<()> {
-    for step in (0..file.size()? / FREE_EVERY_BYTES).rev() {
-        file.resize(step * FREE_EVERY_BYTES)?;
-        give_way();
-    }
-    Ok(())
 }
 
 /// Gives a snapshot's chunks in order, in a cluster even after another has been published. It was

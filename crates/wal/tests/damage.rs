@@ -203,3 +203,24 @@ fn records_of_any_length_come_back_whole_from_a_real_directory() {
         }
     }
 }
+
+#[test]
+fn a_replaced_snapshot_is_freed_unless_it_has_another_name_or_may_be_read() {
+    use Format::{ClusterMember, Standalone};
+    for (format, is_linked) in [(Standalone, false), (Standalone, true), (ClusterMember, false)] {
+        let scratch = tempfile::tempdir().unwrap();
+        let (mut compactor, path) = (
+            open_any(Directory::open(scratch.path()).unwrap()).unwrap().0.compactor,
+            scratch.path().join("snapshot"),
+        );
+        compactor.write_chunk(&[&vec![0; 20 << 20]]).unwrap();
+        compactor.publish(format, 0, 0).unwrap();
+        let old = std::fs::File::open(&path).unwrap();
+        if is_linked {
+            std::fs::hard_link(&path, scratch.path().join("kept")).unwrap();
+        }
+        compactor.publish(format, 0, 0).unwrap();
+        let is_whole = old.metadata().unwrap().len() > 20 << 20;
+        assert_eq!(is_whole, is_linked || format == ClusterMember);
+    }
+}
