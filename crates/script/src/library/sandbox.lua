@@ -78,7 +78,10 @@ end
 for _, name in ipairs({ "foreach", "foreachi" }) do
   local walk = table[name]
   table[name] = function(list, visit)
-    return walk(list, type(visit) ~= "function" and visit or function(key, value)
+    if type(visit) ~= "function" then
+      return walk(list, visit)
+    end
+    return walk(list, function(key, value)
       return visit(key, value)
     end)
   end

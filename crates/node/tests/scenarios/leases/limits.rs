@@ -72,6 +72,21 @@ fn stale_entries_go_first_and_then_those_longest_unread() {
 }
 
 #[test]
+fn among_many_entries_those_that_are_read_outlast_those_that_are_not() {
+    let mut rig = small();
+    let hot = "EXISTS 0 1 2 3 4 5 6 7 8 9";
+    for page in 0..2_000 {
+        cache(&mut rig, &page.to_string(), 5_000, "600000");
+        rig.pass(1);
+        rig.call(hot);
+    }
+    assert!(rig.info("evicted_keys") > 1_700);
+    rig.expect(&format!("{hot} => 10"));
+    let unread: Vec<_> = (10..1_000).map(|page| page.to_string()).collect();
+    rig.expect(&format!("EXISTS {} => 0", unread.join(" ")));
+}
+
+#[test]
 fn evicting_a_stale_entry_spares_its_fill_lease() {
     let mut rig = small();
     cache(&mut rig, "page", 600_000, "1 STALE 60000");
