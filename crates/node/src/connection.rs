@@ -1,20 +1,17 @@
-//! One client's buffers, and a turn's worth of running its requests.
-
-use std::collections::VecDeque;
+//! One client's input, and a turn's worth of running its requests.
 
 use leasehold_engine::{ClientKey, Engine, Flow, MAX_STRANGER_REQUEST_BYTES, Pace, work};
-use leasehold_resp::{Parsed, Protocol, RequestParser, Writer};
+use leasehold_resp::{Parsed, Protocol, RequestParser};
 
+use crate::buffer::discard_front;
 use crate::clock::Stopwatch;
-use crate::record::Seq;
-use crate::shared_reply::{self, SharedReplies, Tail};
+use crate::outbox::Outbox;
+use crate::shared_reply::SharedReplies;
 
 /// The work that one client may start in a turn: about a third of a millisecond.
 pub(crate) const SLICE_WORK: u64 = 300_000;
 /// Unsent replies beyond this may pause a client's requests.
 const OUTPUT_BACKLOG_BYTES: usize = 1 << 20;
-/// What an idle connection keeps of its output buffer.
-const KEPT_BYTES: usize = 4 << 10;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum State {
@@ -42,6 +39,8 @@ pub(crate) struct Turn<'a> {
     /// It stops at a request that is likely to be slower than this.
     pub slowest: Pace,
     pub stopwatch: Stopwatch<'a>,
+    /// Set when large replies are to be shared.
+    pub shared: Option<&'a mut SharedReplies>,
 }
 
 #[derive(Debug)]
@@ -59,14 +58,7 @@ pub(crate) struct Connection {
     parser: RequestParser,
     input: Vec<u8>,
     consumed: usize,
-    output: Writer,
-    /// `output[sent..released]` may be written to the socket.
-    sent: usize,
-    released: usize,
-    /// The end of the replies that wait for each record, oldest first.
-    held: VecDeque<(Seq, usize)>,
-    /// Follows all of `output`, which must not grow until this is sent or copied into it.
-    tail: Option<Tail>,
+    pub outbox: Outbox,
 }
 
 impl Connection {
@@ -81,17 +73,13 @@ impl Connection {
             parser: RequestParser::default(),
             input: Vec::new(),
             consumed: 0,
-            output: Writer::with_limit(max_output),
-            sent: 0,
-            released: 0,
-            held: VecDeque::new(),
-            tail: None,
+            outbox: Outbox::new(max_output),
         }
     }
 
     #[inline]
     pub fn buffered_bytes(&self) -> usize {
-        self.input.len() + self.output.bytes().len()
+        self.input.len() + self.outbox.end()
     }
 
     pub fn stash(&mut self, bytes: &[u8]) {
@@ -102,15 +90,7 @@ impl Connection {
 
     /// Runs requests from what was stashed and then `fresh`, and returns the work done.
     #[inline]
-    pub fn serve(&mut self, turn: &mut Turn<'_>, mut fresh: &[u8]) -> u64 {
-        if self.tail.is_some() {
-            self.stash(std::mem::take(&mut fresh));
-            if self.waits_for_tail() {
-                self.state = State::Backlogged;
-                return 0;
-            }
-            self.copy_tail();
-        }
+    pub fn serve(&mut self, turn: &mut Turn<'_>, fresh: &[u8]) -> u64 {
         let mut input = std::mem::take(&mut self.input);
         let work = if input.is_empty() {
             // The usual case: the requests are whole, and run from the socket's buffer uncopied.
@@ -125,14 +105,13 @@ impl Connection {
             self.input = input;
             work
         };
-        // A reply that was taken back leaves room behind, which nothing counts.
-        give_back_room(self.output.bytes_mut(), KEPT_BYTES);
+        self.outbox.trim();
         work
     }
 
     #[inline]
     fn run(&mut self, turn: &mut Turn<'_>, input: &[u8]) -> (usize, u64) {
-        let Turn { engine, client, slowest, stopwatch } = turn;
+        let Turn { engine, client, slowest, stopwatch, shared } = turn;
         let (mut rest, mut work, mut parsed) = (input, 0, Vec::with_capacity(8));
         let mut unseen = input.len();
         self.state = loop {
@@ -152,12 +131,12 @@ impl Connection {
                 }
                 Ok(Parsed::Incomplete) => (rest.len(), None),
                 Err(error) => {
-                    self.output.error(format!("ERR Protocol error: {error}"));
+                    self.outbox.writer.error(format!("ERR Protocol error: {error}"));
                     break State::Closing;
                 }
             };
             if len > MAX_STRANGER_REQUEST_BYTES && !engine.is_authenticated(*client) {
-                self.output.error("ERR Protocol error: unauthenticated bulk length");
+                self.outbox.writer.error("ERR Protocol error: unauthenticated bulk length");
                 break State::Closing;
             }
             let Some(args) = args else {
@@ -178,9 +157,9 @@ impl Connection {
                 continue;
             }
 
-            let reply_start = self.output.bytes().len();
-            let flow = match engine.execute(*client, args, &mut self.output) {
-                Flow::Relay if self.is_refused => Engine::refuse(args, &mut self.output),
+            let reply_start = self.outbox.end();
+            let flow = match engine.execute(*client, args, &mut self.outbox.writer) {
+                Flow::Relay if self.is_refused => Engine::refuse(args, &mut self.outbox.writer),
                 flow => flow,
             };
             work += engine.work_done();
@@ -189,10 +168,15 @@ impl Connection {
             {
                 engine.log_slow(*client, args, micros);
             }
-            if self.output.overflowed() {
-                self.output.truncate(reply_start);
-                self.output.error("ERR the command ran, but its reply is over max-client-memory");
+            if self.outbox.writer.overflowed() {
+                self.outbox.writer.truncate(reply_start);
+                self.outbox
+                    .writer
+                    .error("ERR the command ran, but its reply is over max-client-memory");
                 break State::Closing;
+            }
+            if let Some(shared) = shared {
+                self.outbox.share_from(reply_start, shared);
             }
             match flow {
                 Flow::Continue => {}
@@ -211,65 +195,26 @@ impl Connection {
     /// take less memory than the requests would.
     #[inline]
     fn is_backlogged(&self, unrun_bytes: usize) -> bool {
-        self.unsent_bytes() > OUTPUT_BACKLOG_BYTES.max(unrun_bytes)
+        self.outbox.unsent_bytes() > OUTPUT_BACKLOG_BYTES.max(unrun_bytes)
     }
 
     /// Whether a backlogged connection can go on.
     pub fn has_caught_up(&self) -> bool {
-        self.state == State::Backlogged
-            && !self.waits_for_tail()
-            && !self.is_backlogged(self.input.len() - self.consumed)
-    }
-
-    fn waits_for_tail(&self) -> bool {
-        self.tail.as_ref().is_some_and(|it| it.unsent().len() > self.input.len() - self.consumed)
-    }
-
-    #[inline]
-    pub fn unsent_bytes(&self) -> usize {
-        self.output.bytes().len() - self.sent
-    }
-
-    /// Adds a reply that was made outside this connection's turn.
-    pub fn push_reply(&mut self, start: &[u8], tail: Option<Tail>) {
-        self.copy_tail();
-        self.output.bytes_mut().extend_from_slice(start);
-        self.tail = tail;
-    }
-
-    #[inline]
-    pub fn has_large_new_replies(&self) -> bool {
-        self.output.bytes().len() - self.new_replies_start() >= shared_reply::SHORTEST_BYTES
-    }
-
-    /// Swaps those for one copy, which serves every client that is owed the same bytes.
-    pub fn share_new_replies(&mut self, shared: &mut SharedReplies) {
-        let start = self.new_replies_start();
-        let replies = &self.output.bytes()[start..];
-        self.tail = Some(shared.tail_of(replies, || replies.into()));
-        self.output.truncate(start + 1);
-        give_back_room(self.output.bytes_mut(), KEPT_BYTES);
-    }
-
-    fn copy_tail(&mut self) {
-        if let Some(tail) = self.tail.take() {
-            self.output.bytes_mut().extend_from_slice(tail.unsent());
-        }
+        self.state == State::Backlogged && !self.is_backlogged(self.input.len() - self.consumed)
     }
 
     /// The memory that it is to blame for.
     pub fn held_bytes(&self) -> usize {
-        self.counted_bytes + self.tail.as_ref().map_or(0, Tail::share_of_bytes)
+        self.counted_bytes + self.outbox.share_of_bytes()
     }
 
     pub fn set_protocol(&mut self, protocol: Protocol) {
-        self.output.protocol = protocol;
+        self.outbox.writer.protocol = protocol;
     }
 
     /// Returns the requests that have not run, and the replies that have not been sent.
     pub fn detach(&mut self) -> (Vec<u8>, Vec<u8>) {
-        self.copy_tail();
-        let buffers = (self.input[self.consumed..].into(), self.output.bytes()[self.sent..].into());
+        let buffers = (self.input[self.consumed..].into(), self.outbox.to_vec());
         let Self { counted_bytes, is_listed, .. } = *self;
         *self = Self { state: State::Relayed, counted_bytes, is_listed, ..Self::new(usize::MAX) };
         buffers
@@ -278,7 +223,7 @@ impl Connection {
     /// Gives up the buffers, and leaves `error` as a last word if it cannot be taken for the reply
     /// to an earlier request.
     pub fn abort(&mut self, error: Option<&str>) {
-        let is_in_step = self.has_sent_all();
+        let is_in_step = self.outbox.unsent_bytes() == 0;
         let Self { counted_bytes, is_listed, .. } = *self;
         *self = Self {
             state: State::Closing,
@@ -288,97 +233,12 @@ impl Connection {
             ..Self::new(usize::MAX)
         };
         if let Some(error) = error.filter(|_| is_in_step) {
-            self.output.error(error);
+            self.outbox.writer.error(error);
         }
-    }
-
-    /// Holds the new replies for `barrier`, or releases them if there is none. Tells whether this
-    /// is the first time that the connection waits for that record.
-    #[inline]
-    pub fn hold(&mut self, barrier: Option<Seq>) -> bool {
-        let end = self.output.bytes().len();
-        match (barrier, self.held.back_mut()) {
-            (None, _) => self.released = end,
-            (_, None) if end == self.released => {}
-            (_, Some((_, held_end))) if end == *held_end => {}
-            (Some(seq), Some((held_seq, held_end))) if seq == *held_seq => *held_end = end,
-            (Some(seq), _) => {
-                self.held.push_back((seq, end));
-                return true;
-            }
-        }
-        false
-    }
-
-    /// Whether there is output that `hold` has not seen.
-    pub fn has_new_replies(&self) -> bool {
-        self.output.bytes().len() > self.new_replies_start()
-    }
-
-    #[inline]
-    fn new_replies_start(&self) -> usize {
-        self.held.back().map_or(self.released, |(_, end)| *end)
-    }
-
-    pub fn has_held_replies(&self) -> bool {
-        !self.held.is_empty()
-    }
-
-    #[inline]
-    pub fn release(&mut self, committed: Seq) {
-        while let Some((_, end)) = self.held.pop_front_if(|(seq, _)| *seq <= committed) {
-            self.released = end;
-        }
-    }
-
-    #[inline]
-    pub fn sendable(&self) -> &[u8] {
-        match &self.tail {
-            Some(tail) if self.unsent_bytes() == 0 => tail.unsent(),
-            _ => &self.output.bytes()[self.sent..self.released],
-        }
-    }
-
-    #[inline]
-    pub fn mark_sent(&mut self, len: usize) {
-        if self.unsent_bytes() == 0 {
-            self.tail = self.tail.take().and_then(|tail| tail.after_sending(len));
-            return;
-        }
-        self.sent += len;
-        assert!(self.sent <= self.released, "only released bytes are sent");
-        let dropped = discard_front(self.output.bytes_mut(), self.sent, KEPT_BYTES);
-        self.sent -= dropped;
-        self.released -= dropped;
-        self.held.iter_mut().for_each(|(_, end)| *end -= dropped);
     }
 
     #[inline]
     pub fn is_finished(&self) -> bool {
-        self.state == State::Closing && self.has_sent_all()
-    }
-
-    #[inline]
-    fn has_sent_all(&self) -> bool {
-        self.unsent_bytes() == 0 && self.tail.is_none()
-    }
-}
-
-/// Drops the first `used` bytes once they are half the buffer, which keeps the copying linear.
-/// Returns how many were dropped.
-#[inline]
-fn discard_front(buffer: &mut Vec<u8>, used: usize, kept_capacity: usize) -> usize {
-    if used < buffer.len() - used {
-        return 0;
-    }
-    buffer.drain(..used);
-    give_back_room(buffer, kept_capacity);
-    used
-}
-
-#[inline]
-fn give_back_room(buffer: &mut Vec<u8>, kept_capacity: usize) {
-    if buffer.capacity() > kept_capacity.max(4 * buffer.len()) {
-        buffer.shrink_to(kept_capacity.max(2 * buffer.len()));
+        self.state == State::Closing && self.outbox.unsent_bytes() == 0
     }
 }

@@ -3,11 +3,13 @@
 //! `handle_` methods take an event in and `poll_` methods take work out. Every event carries a
 //! clock reading, so the same code runs under the real event loop and under a seeded test.
 
+mod buffer;
 mod clock;
 mod connection;
 mod cool_down;
 mod gate;
 mod node;
+mod outbox;
 mod record;
 mod recovery;
 mod shared_reply;

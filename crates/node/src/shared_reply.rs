@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::rc::{Rc, Weak};
 
 /// A copy of a shorter reply costs less than sending it apart from the connection's buffer.
-pub(crate) const SHORTEST_BYTES: usize = 16 << 10;
+const SHORTEST_BYTES: usize = 16 << 10;
 /// A new reply is compared with this many.
 const MOST_RECENT: usize = 32;
 
@@ -22,17 +22,17 @@ impl SharedReplies {
         self.total_bytes.get()
     }
 
-    /// Divides a reply into what goes in the connection's buffer, and the rest. The first part is
-    /// never empty unless the reply is, so the gate holds the rest behind it.
+    /// Divides a reply into what goes in the connection's buffer, and the rest.
     pub fn split<'a>(&mut self, reply: &'a Rc<[u8]>) -> (&'a [u8], Option<Tail>) {
-        if reply.len() < SHORTEST_BYTES {
-            return (reply, None);
-        }
-        (&reply[..1], Some(self.tail_of(reply, || Rc::clone(reply))))
+        let tail = self.tail_of(reply, || Rc::clone(reply));
+        (if tail.is_some() { &reply[..1] } else { reply }, tail)
     }
 
-    /// All but the first byte of a reply. It calls `keep` unless an equal reply is kept already.
-    pub fn tail_of(&mut self, reply: &[u8], keep: impl FnOnce() -> Rc<[u8]>) -> Tail {
+    /// All but the first byte of a large reply. It calls `keep` unless an equal one is kept already.
+    pub fn tail_of(&mut self, reply: &[u8], keep: impl FnOnce() -> Rc<[u8]>) -> Option<Tail> {
+        if reply.len() < SHORTEST_BYTES {
+            return None;
+        }
         let is_equal =
             |it: &Rc<SharedReply>| std::ptr::eq(&*it.bytes, reply) || *it.bytes == *reply;
         let known = self.recent.iter().filter_map(Weak::upgrade).find(is_equal);
@@ -45,7 +45,7 @@ impl SharedReplies {
             self.recent.truncate(MOST_RECENT);
             shared
         });
-        Tail { shared, from: 1 }
+        Some(Tail { shared, from: 1 })
     }
 }
 
@@ -78,7 +78,7 @@ impl Tail {
         self.shared.bytes.len() / Rc::strong_count(&self.shared)
     }
 
-    pub fn after_sending(self, len: usize) -> Option<Self> {
-        Some(Self { from: self.from + len, ..self }).filter(|tail| !tail.unsent().is_empty())
+    pub fn mark_sent(&mut self, len: usize) {
+        self.from += len;
     }
 }

@@ -37,13 +37,10 @@ impl Node {
 
     /// A crowd that reads one large value would be closed for its copies. Sharing costs a further
     /// pass over each reply, so it begins only once other clients hold a fair part of their cap.
-    #[cold]
-    pub(super) fn share_if_crowded(&mut self, client: ClientKey) {
-        let held = self.held_by_clients();
-        let connection = live(&mut self.connections, client);
-        if held - connection.counted_bytes > self.engine.settings().max_client_memory / 8 {
-            connection.share_new_replies(&mut self.shared_replies);
-        }
+    #[inline]
+    pub(super) fn is_crowded(&mut self, client: ClientKey) -> bool {
+        let by_others = self.held_by_clients() - live(&mut self.connections, client).counted_bytes;
+        by_others > self.engine.settings().max_client_memory / 8
     }
 
     #[inline]

@@ -80,21 +80,18 @@ impl Node {
     ) {
         let started = now();
         self.advance(started);
+        let shared = self.is_crowded(client).then_some(&mut self.shared_replies);
         let connection = live(&mut self.connections, client);
         let (slowest, stopwatch) = (self.cool_down.slowest, Stopwatch::new(now, started));
-        let work = connection
-            .serve(&mut Turn { engine: &mut self.engine, client, slowest, stopwatch }, fresh);
+        let mut turn = Turn { engine: &mut self.engine, client, slowest, stopwatch, shared };
+        let work = connection.serve(&mut turn, fresh);
         if work >= work::LONG {
             self.cool_down = CoolDown::BEGUN;
         }
         self.turn_work += work;
-        let (state, input_ended) = (connection.state, connection.input_ended);
-        if connection.has_large_new_replies() {
-            self.share_if_crowded(client);
-        }
-        match state {
+        match connection.state {
             State::Queued => self.queue.push_back(client),
-            State::Blocked if input_ended => self.wind_up(client),
+            State::Blocked if connection.input_ended => self.wind_up(client),
             State::Closing => self.wind_up(client),
             State::Seeking => self.seek_leader(client),
             _ => {}
@@ -113,18 +110,17 @@ impl Node {
             match self.engine.poll_event() {
                 None => return,
                 Some(Event::Unblocked { client, reply }) => {
-                    let (start, tail) = self.shared_replies.split(&reply);
-                    if self.deliver(client, start, tail) {
+                    if self.deliver(client, &reply) {
                         self.enqueue(client);
                     }
                 }
                 Some(Event::Push { client, bytes }) => {
                     if self.connection(client).is_some_and(|it| {
-                        it.unsent_bytes() > leasehold_engine::MAX_PUSH_BACKLOG_BYTES
+                        it.outbox.unsent_bytes() > leasehold_engine::MAX_PUSH_BACKLOG_BYTES
                     }) {
                         self.evict(client);
                     }
-                    self.deliver(client, &bytes, None);
+                    self.deliver(client, &bytes);
                 }
                 Some(Event::Killed(client)) => self.abort(client, None),
                 Some(Event::Evicted(client)) => self.evict(client),

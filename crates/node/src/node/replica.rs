@@ -346,7 +346,7 @@ impl Node {
     /// Those records may yet commit, or may not, so any reply would be a guess.
     fn drop_held_replies(&mut self) {
         for client in self.gate.take_waiting() {
-            if self.connection(client).is_some_and(|it| it.has_held_replies()) {
+            if self.connection(client).is_some_and(|it| it.outbox.has_held_replies()) {
                 self.abort(client, None);
             }
         }

@@ -1,11 +1,12 @@
 //! A reply's way out: behind the gate, through it, and to the socket.
 
+use std::rc::Rc;
+
 use leasehold_engine::ClientKey;
 
 use super::{Node, live};
 use crate::connection::State;
 use crate::record::Seq;
-use crate::shared_reply::Tail;
 
 /// What to do with a connection's socket.
 #[derive(Debug, PartialEq, Eq)]
@@ -39,8 +40,8 @@ impl Node {
     pub fn output(&self, client: ClientKey) -> Output<'_> {
         match self.connection(client) {
             Some(connection) if connection.is_finished() => Output::Close,
-            Some(connection) if !connection.sendable().is_empty() => {
-                Output::Send(connection.sendable())
+            Some(connection) if !connection.outbox.sendable().is_empty() => {
+                Output::Send(connection.outbox.sendable())
             }
             _ => Output::Nothing,
         }
@@ -56,7 +57,7 @@ impl Node {
     pub fn handle_sent(&mut self, client: ClientKey, len: usize) {
         self.engine.counters().bytes_out += len as u64;
         let connection = live(&mut self.connections, client);
-        connection.mark_sent(len);
+        connection.outbox.mark_sent(len);
         if connection.has_caught_up() {
             self.enqueue(client);
         }
@@ -70,12 +71,12 @@ impl Node {
         let connection = live(&mut self.connections, client);
         // In a cluster, a client that has only asked about this node has nothing to wait for.
         let is_exempt = self.replica.is_some() && !self.engine.is_bound(client);
-        if self.replica.is_some() && !is_exempt && connection.has_new_replies() {
+        if self.replica.is_some() && !is_exempt && connection.outbox.has_new_replies() {
             // Only a record made after the command shows that this node still led when it ran.
             self.gate.need_open_record();
         }
         let barrier = self.gate.barrier().filter(|_| !is_exempt);
-        if let (true, Some(seq)) = (connection.hold(barrier), barrier) {
+        if let (true, Some(seq)) = (connection.outbox.hold(barrier), barrier) {
             self.gate.wait(seq, client);
         }
         if barrier.is_none() || connection.is_finished() {
@@ -87,18 +88,19 @@ impl Node {
     pub(super) fn release_replies(&mut self, seq: Seq) {
         while let Some(client) = self.gate.pop_released() {
             if let Some(connection) = &mut self.connections[client.0] {
-                connection.release(seq);
+                connection.outbox.release(seq);
                 self.list(client);
             }
         }
     }
 
     /// Adds output that was made outside a client's own turn, and tells whether it is still there.
-    pub(super) fn deliver(&mut self, client: ClientKey, start: &[u8], tail: Option<Tail>) -> bool {
+    pub(super) fn deliver(&mut self, client: ClientKey, reply: &Rc<[u8]>) -> bool {
         let connection =
             self.connections[client.0].as_mut().filter(|it| it.state != State::Closing);
         let Some(connection) = connection else { return false };
-        connection.push_reply(start, tail);
+        let (start, tail) = self.shared_replies.split(reply);
+        connection.outbox.push(start, tail);
         self.hold_replies(client);
         self.recount(client);
         true

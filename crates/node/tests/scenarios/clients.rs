@@ -108,13 +108,23 @@ fn a_crowd_that_reads_a_few_large_values_is_not_closed_for_their_copies() {
     let values = ["a", "b", "c"].map(|letter| (letter, letter.repeat(200_000)));
     values.iter().for_each(|(key, value)| _ = rig.call(&format!("SET {key} {value}")));
     let crowd: Vec<_> = values.iter().cycle().take(90).map(|it| (rig.connect(), it)).collect();
+    for (client, _) in &crowd {
+        rig.send(*client, "HELLO 3");
+        rig.send(*client, "SUBSCRIBE news");
+    }
     for (client, (key, _)) in &crowd {
-        rig.feed(*client, &request(&format!("GET {key}")));
+        let own = request(&format!("ECHO {}", client.0));
+        rig.feed(*client, &[own, request(&format!("GET {key}"))].concat());
         rig.feed(*client, &request("PING"));
     }
-    rig.settle();
+    let news = "n".repeat(100_000);
+    rig.expect(&format!("PUBLISH news {news} => 90"));
     for (client, (_, value)) in crowd {
-        assert!(rig.replies(client) == [format!("\"{value}\""), "PONG".into()]);
+        let replies = rig.replies(client);
+        assert!(
+            replies[..3] == [format!("\"{}\"", client.0), format!("\"{value}\""), "PONG".into()]
+        );
+        assert!(replies[3].contains(&news));
     }
 }
 
