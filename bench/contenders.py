@@ -5,6 +5,7 @@ turn: the nanosecond at which the lock was got, the one at which its release beg
 """
 
 import functools
+import multiprocessing
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -47,7 +48,8 @@ def main() -> None:
     contenders, hold_millis, run_millis = map(int, sys.argv[4:])
     end = time.monotonic() + run_millis / 1000
     contend = functools.partial(take_turns, int(port), key, kind, hold_millis / 1000, end)
-    with ProcessPoolExecutor(contenders) as processes:
+    # Any other start imports redis-py again for each, which can take longer than the run.
+    with ProcessPoolExecutor(contenders, multiprocessing.get_context("fork")) as processes:
         sys.stdout.writelines(processes.map(contend, range(contenders)))
 
 
