@@ -123,7 +123,8 @@ impl Map {
     pub(super) fn warm(&self) -> Option<&Table> {
         match &self.layout {
             Layout::Small(pack) => pack.warm(),
-            Layout::Large(large) => return Some(&large.table),
+            // What follows a sorted set's key is usually a score, and no use as a member.
+            Layout::Large(large) => return (!self.is_sorted).then_some(&large.table),
         }
         None
     }

@@ -147,7 +147,7 @@ impl Collection {
         }
     }
 
-    /// Brings a small collection into the processor's cache. A large map gives its table instead.
+    /// Brings a small collection into the processor's cache. A large hash or set gives its table.
     #[inline]
     pub fn warm(&self) -> Option<&Table> {
         match self {
